@@ -1,6 +1,7 @@
 """Each case is counted twice: from the logs' tail, and after settling and trimming."""
 
 import asyncio
+import tracemalloc
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -13,9 +14,10 @@ from checkout_rec.errors import Refusal
 from checkout_rec.ids import customer_key
 from checkout_rec.receipts import DAY_MS, Line
 from checkout_rec.service.customers import erase
-from checkout_rec.service.experiments import ledger, matching
+from checkout_rec.service.experiments import ledger, matching, waiting
 from checkout_rec.service.experiments.definitions import start_experiment, stop_experiment
 from checkout_rec.service.experiments.ledger_files import Book, LedgerFiles
+from checkout_rec.service.experiments.offer_log import ROWS, Batch
 from checkout_rec.service.experiments.planning import plan_experiment
 from checkout_rec.service.experiments.report import report_experiment
 from checkout_rec.service.experiments.timeline import describe_timeline
@@ -63,9 +65,12 @@ class Shop:
     def files(self, suffix):
         return list(Path(self.settings.archive_location).glob(f"activity/*.{suffix}"))
 
-    def book(self):
+    def payments(self):
         (path,) = self.files("book")
-        return Book.decode(path.read_bytes())
+        return list(map(matching.Payment.unpack, Book.decode(path.read_bytes()).payments))
+
+    def waiting(self):
+        return np.frombuffer(b"".join(path.read_bytes() for path in self.files("waiting")), ROWS)
 
 
 @pytest.fixture
@@ -203,16 +208,49 @@ async def test_requests_that_never_become_receipts_level_off_and_expire(shop, mo
         for request in range(3_000):
             await till.ask(str(request % 10), customer="ada")
     await shop.settle()
-    assert len(shop.book().waiting) == 10
+    assert len(shop.waiting()) == 10
 
-    monkeypatch.setattr(matching, "ROWS_WAITING", 4)
+    monkeypatch.setattr(waiting, "MOST_ROWS", 4)
     await shop.settle()
-    assert len(shop.book().waiting) == 4
+    assert len(shop.waiting()) == 4
 
     await shop.settle(later_ms=DAY_MS)
-    assert len(shop.book().waiting) == 0
+    assert len(shop.waiting()) == 0
     assert (await shop.store.read("offers", {}, limit=1))[0] == []
     assert (await shop.totals())["requests"] == 3_000
+
+
+async def test_a_sale_is_matched_across_shelves_and_only_those_are_rewritten(shop, monkeypatch):
+    monkeypatch.setattr(waiting, "SHELF_ROWS", 3)
+    for turn, item in enumerate(["tea", "rye", "jam", None]):
+        async with shop.till() as till:
+            await till.ask("long" if item else "other", item or "figs")
+            await till.ask(f"abandoned {turn}")
+        await shop.settle()
+    before = set(shop.files("waiting"))
+    await till.pay("long", "tea")
+
+    arm = await shop.arm()
+    assert [arm[name] for name in ("receipts", "taken", "taken_any")] == [1, 0, 1]
+    assert len(shop.waiting()) == 5
+    assert (len(before), len(shop.files("waiting"))) == (4, 2)
+    after = set(shop.files("waiting"))
+    await shop.settle()
+    assert set(shop.files("waiting")) == after
+
+
+async def test_settling_needs_no_more_memory_as_unpaid_offers_pile_up(store, settings, monkeypatch):
+    monkeypatch.setattr(waiting, "SHELF_ROWS", 5_000)
+    rows, peaks = np.zeros(5_000, ROWS), []
+    for turn in range(16):
+        rows["sale"], rows["asked_ms"] = 1 + turn * len(rows) + np.arange(len(rows)), now_ms()
+        await store.append("offers", Batch.of(1, [rows.tobytes()], []).encode())
+        tracemalloc.start()
+        await ledger.settle(store, settings)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+
+    assert peaks[-1] < 1.5 * peaks[3]
 
 
 @pytest.mark.parametrize("later_ms", [0, DAY_MS])
@@ -223,8 +261,7 @@ async def test_an_erased_customer_leaves_the_ledger(shop, later_ms):
     await erase(shop.store, till.secret, "ada", now_ms())
     await shop.settle(later_ms=later_ms)
 
-    book = shop.book()
-    keys = {*book.waiting["customer"].tolist(), *(paid.customer for paid in book.payments)}
+    keys = {*shop.waiting()["customer"].tolist(), *(paid.customer for paid in shop.payments())}
     assert keys - {0} == {customer_key(till.secret, "bo")}
 
 

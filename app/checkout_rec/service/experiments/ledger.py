@@ -20,14 +20,9 @@ from checkout_rec.ids import customer_key, sale_key
 from checkout_rec.receipts import Receipt
 from checkout_rec.service.experiments import timeline
 from checkout_rec.service.experiments.ledger_files import Book, Chunks, LedgerFiles
-from checkout_rec.service.experiments.matching import (
-    OUTCOMES,
-    Payment,
-    can_be_matched,
-    match,
-    thinned,
-)
+from checkout_rec.service.experiments.matching import OUTCOMES, Payment, keys_of, match
 from checkout_rec.service.experiments.offer_log import ROWS, Batch
+from checkout_rec.service.experiments.waiting import Waiting
 from checkout_rec.settings import Settings
 from checkout_rec.stores.connect import installation_secret
 from checkout_rec.stores.protocol import Log, Positions, Store
@@ -48,17 +43,19 @@ class Ledger(NamedTuple):
     revision: int
     positions: dict[Log, Positions]
     book: str | None
+    shelves: list[str]
     chunks: dict[str, Chunks]  # by experiment number
 
     def file_names(self) -> set[str]:
-        names = {name for chunks in self.chunks.values() for name, _ in chunks}
+        names = {name for chunks in self.chunks.values() for name, _ in chunks} | {*self.shelves}
         return names | {self.book} if self.book else names
 
 
 class Tail(NamedTuple):
-    """The ledger's book, with what the logs hold beyond it."""
+    """What the ledger's files hold, with what the logs hold beyond them."""
 
     book: Book
+    waiting: Waiting
     asked_ms: np.ndarray  # of each new request
     positions: dict[Log, Positions]
 
@@ -66,11 +63,11 @@ class Tail(NamedTuple):
 async def _read_ledger(store: Store) -> Ledger:
     value, revision = await store.entry(ACTIVITY, KEY)
     if value is None:
-        return Ledger(revision, {"receipts": {}, "offers": {}}, None, {})
+        return Ledger(revision, {"receipts": {}, "offers": {}}, None, [], {})
     fields = orjson.loads(value)
     if fields["format"] > FORMAT:
         raise Refusal(f"The record of offers has format {fields['format']}. Upgrade checkout-rec.")
-    return Ledger(revision, fields["positions"], fields["book"], fields["chunks"])
+    return Ledger(revision, *(fields[name] for name in Ledger._fields[1:]))
 
 
 async def _write_ledger(store: Store, ledger: Ledger) -> None:
@@ -89,31 +86,31 @@ async def _entries(store: Store, log: Log, positions: dict[Log, Positions]) -> A
             return
 
 
-async def _read_tail(store: Store, ledger: Ledger, book: Book, aliases: Aliases | None) -> Tail:
-    positions = dict(ledger.positions)
-    packed = [Batch.decode(entry).rows async for entry in _entries(store, "offers", positions)]
-    new, rows = await asyncio.to_thread(_with_new_rows, book.waiting, packed)
-    sales, customers = await asyncio.to_thread(np.sort, [rows["sale"], rows["customer"]])
+async def _read_tail(
+    store: Store, files: LedgerFiles, ledger: Ledger, saved: bytes | None, aliases: Aliases | None
+) -> Tail:
+    book = await asyncio.to_thread(Book.decode, saved) if saved else Book()
+    positions, packed = dict(ledger.positions), bytearray()
+    async for entry in _entries(store, "offers", positions):
+        packed += Batch.decode(entry).rows
+    logged = np.frombuffer(packed, ROWS)
+    waiting = await asyncio.to_thread(Waiting, files, ledger.shelves, logged)
     young_ms = now_ms() - 2 * GRACE_MS
     secret = await installation_secret(store)
-    payments = list(book.payments)
+    payments, awaited = list(book.payments), None
     async for entry in _entries(store, "receipts", positions):
         receipt = Receipt.decode(entry)
         customer = customer_key(secret, receipt.customer_id) if receipt.customer_id else 0
-        if (
-            receipt.arrived_ms > young_ms
-            or _holds(sales, sale_key(receipt.store_id, receipt.receipt_id))
-            or (customer and _holds(customers, customer))
-        ):
-            if aliases is None:
-                aliases = Aliases(await read_catalogue(store))
-            payments.append(Payment.of(receipt, customer, aliases))
-    return Tail(Book(rows, tuple(payments), book.timeline), new["asked_ms"], positions)
-
-
-def _with_new_rows(waiting: np.ndarray, packed: list[bytes]) -> tuple[np.ndarray, np.ndarray]:
-    new = np.frombuffer(b"".join(packed), ROWS)
-    return new, np.concatenate([waiting, new.compress(can_be_matched(new))])
+        if receipt.arrived_ms <= young_ms:  # a backlog, of which little may have had an offer
+            if awaited is None:
+                awaited = await asyncio.to_thread(waiting.keys)
+            sale = sale_key(receipt.store_id, receipt.receipt_id)
+            if not (_holds(awaited, sale) or _holds(awaited, customer)):
+                continue
+        if aliases is None:
+            aliases = Aliases(await read_catalogue(store))
+        payments.append(Payment.of(receipt, customer, aliases).pack())
+    return Tail(Book(tuple(payments), book.timeline), waiting, logged["asked_ms"].copy(), positions)
 
 
 def _holds(ordered: np.ndarray, key: int) -> bool:
@@ -132,17 +129,21 @@ async def _forgotten_until(store: Store) -> dict[int, int]:
 
 def _advance(
     tail: Tail, settled_ms: int, erased: dict[int, int]
-) -> tuple[bytes, dict[int, np.ndarray]]:
-    """The next book, and the outcomes of the payments before `settled_ms`."""
-    book = tail.book
-    found = match(book.waiting, [paid for paid in book.payments if paid.arrived_ms < settled_ms])
-    young = tuple(
-        paid._replace(customer=0) if paid.arrived_ms <= erased.get(paid.customer, 0) else paid
-        for paid in book.payments
-        if paid.arrived_ms >= settled_ms
-    )
-    counts = timeline.extended(book.timeline, tail.asked_ms, found.sales, settled_ms)
-    return Book(thinned(found.waiting, settled_ms, erased), young, counts).encode(), found.outcomes
+) -> tuple[bytes, list[str], dict[int, np.ndarray]]:
+    """The next book and shelves, and the outcomes of the payments before `settled_ms`."""
+    due, young = [], []
+    for packed in tail.book.payments:
+        if (paid := Payment.unpack(packed)).arrived_ms < settled_ms:
+            due.append(paid)
+        elif paid.arrived_ms <= erased.get(paid.customer, 0):
+            young.append(paid._replace(customer=0).pack())
+        else:
+            young.append(packed)
+    keys = keys_of(due)
+    found = match(tail.waiting.for_keys(keys), due)
+    counts = timeline.extended(tail.book.timeline, tail.asked_ms, found.sales, settled_ms)
+    shelves = tail.waiting.shelve(keys, found.waiting, settled_ms, erased)
+    return Book(tuple(young), counts).encode(), shelves, found.outcomes
 
 
 async def settle(
@@ -163,10 +164,14 @@ async def _settle_once(
     files = LedgerFiles(settings, started_ms)
     ledger = await _read_ledger(store)
     before = await asyncio.to_thread(files.read, ledger.book) if ledger.book else Book().encode()
-    tail = await _read_tail(store, ledger, Book.decode(before) if before else Book(), aliases)
+    tail = await _read_tail(store, files, ledger, before, aliases)
     erased = await _forgotten_until(store)
-    book, outcomes = await asyncio.to_thread(_advance, tail, started_ms - GRACE_MS, erased)
-    if book == before and not outcomes and tail.positions == ledger.positions:
+    book, shelves, outcomes = await asyncio.to_thread(_advance, tail, started_ms - GRACE_MS, erased)
+    if (book, shelves, tail.positions) == (
+        before,
+        ledger.shelves,
+        ledger.positions,
+    ) and not outcomes:
         return ledger.positions
 
     chunks = dict(ledger.chunks)
@@ -174,7 +179,7 @@ async def _settle_once(
         earlier = chunks.get(str(number), [])
         chunks[str(number)] = await asyncio.to_thread(files.with_outcomes, earlier, found)
     name = await asyncio.to_thread(files.write, book, "book")
-    settled = Ledger(ledger.revision, tail.positions, name, chunks)
+    settled = Ledger(ledger.revision, tail.positions, name, shelves, chunks)
     try:
         await _write_ledger(store, settled)
     except EditConflict:
@@ -182,8 +187,8 @@ async def _settle_once(
         current = (await _read_ledger(store)).file_names()
         await asyncio.to_thread(files.sweep, keep=current, replaced=unused)
         raise
-    if before is None:
-        logger.warning("%s is not in the archive, so the offers it held are lost", ledger.book)
+    for lost in (*tail.waiting.lost, *[ledger.book] * (before is None)):
+        logger.warning("%s is not in the archive, so the offers it held are lost", lost)
     await asyncio.to_thread(files.sweep, keep=settled.file_names(), replaced=ledger.file_names())
     return settled.positions
 
@@ -202,20 +207,21 @@ async def read_results(
     while True:
         ledger = await _read_ledger(store)
         book = await asyncio.to_thread(files.read, ledger.book) if ledger.book else None
-        tail = await _read_tail(store, ledger, Book.decode(book) if book else Book(), aliases)
-        if (await _read_ledger(store)).revision != ledger.revision:
-            continue  # the logs may have been trimmed meanwhile
+        tail = await _read_tail(store, files, ledger, book, aliases)
         settled = await asyncio.to_thread(files.outcomes, ledger.chunks.get(str(experiment), []))
-        if settled is not None:
-            return await asyncio.to_thread(_results, tail, settled, experiment)
-        if (await _read_ledger(store)).revision == ledger.revision:
+        counts, outcomes = await asyncio.to_thread(_results, tail, experiment)
+        if (await _read_ledger(store)).revision != ledger.revision:
+            continue  # the logs may have been trimmed meanwhile, and the files replaced
+        if settled is None:
             raise Refusal(
                 f"Some of the experiment's outcomes are not in {settings.archive_location}. "
                 "Give every machine the same CHECKOUT_REC_ARCHIVE, or restore it from a backup."
             )
+        return counts, await asyncio.to_thread(np.concatenate, [settled, outcomes])
 
 
-def _results(tail: Tail, settled: np.ndarray, experiment: int) -> tuple[np.ndarray, np.ndarray]:
-    found = match(tail.book.waiting, list(tail.book.payments))
+def _results(tail: Tail, experiment: int) -> tuple[np.ndarray, np.ndarray]:
+    payments = list(map(Payment.unpack, tail.book.payments))
+    found = match(tail.waiting.for_keys(keys_of(payments)), payments)
     counts = timeline.extended(tail.book.timeline, tail.asked_ms, found.sales, now_ms())
-    return counts, np.concatenate([settled, found.outcomes.get(experiment, np.zeros(0, OUTCOMES))])
+    return counts, found.outcomes.get(experiment, np.zeros(0, OUTCOMES))

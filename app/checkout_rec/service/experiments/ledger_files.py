@@ -6,11 +6,9 @@ from io import BytesIO
 from typing import NamedTuple
 
 import numpy as np
-import orjson
 
 from checkout_rec.service.experiments import timeline
-from checkout_rec.service.experiments.matching import OUTCOMES, Payment
-from checkout_rec.service.experiments.offer_log import ROWS
+from checkout_rec.service.experiments.matching import OUTCOMES
 from checkout_rec.settings import Settings
 from checkout_rec.stores.files import Files
 
@@ -25,22 +23,21 @@ Chunks = list[tuple[str, int]]
 class Book(NamedTuple):
     """What one settling hands to the next."""
 
-    waiting: np.ndarray = np.zeros(0, ROWS)  # answers with no receipt yet
-    payments: tuple[Payment, ...] = ()  # so young that their answers may still be on the way
+    payments: tuple[bytes, ...] = ()  # packed, and so young that answers may yet come
     timeline: np.ndarray = timeline.EMPTY
 
     def encode(self) -> bytes:
-        payments = np.frombuffer(orjson.dumps(self.payments, default=tuple), np.uint8)
         buffer = BytesIO()
-        for array in (self.waiting, payments, self.timeline):
-            np.save(buffer, array)
+        np.save(buffer, self.timeline)
+        np.save(buffer, np.fromiter(map(len, self.payments), np.int64))
+        buffer.writelines(self.payments)
         return buffer.getvalue()
 
     @staticmethod
     def decode(data: bytes) -> "Book":
         buffer = BytesIO(data)
-        waiting, payments, counts = (np.load(buffer) for _ in Book._fields)
-        return Book(waiting, tuple(map(Payment._make, orjson.loads(payments.tobytes()))), counts)
+        counts, sizes = np.load(buffer), np.load(buffer)
+        return Book(tuple(map(buffer.read, sizes.tolist())), counts)
 
 
 class LedgerFiles:

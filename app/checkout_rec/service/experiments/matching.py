@@ -1,7 +1,9 @@
 """Matches logged answers with the receipts that followed. No I/O."""
 
+from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from struct import Struct
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from checkout_rec.receipts import DAY_MS, SAME_SALE_MS, Receipt
 from checkout_rec.service.experiments.offer_log import AFTER_PAYMENT, SHOWN, Row
 
 NEXT_VISIT_MS = 60 * DAY_MS
-ROWS_WAITING = 500_000  # for a receipt, and as many again for a next visit
+_PAYMENT = Struct("<qqqqqdd")  # and then the keys of what was bought
 
 OUTCOMES = np.dtype(
     [
@@ -37,7 +39,7 @@ class Payment(NamedTuple):
     customer: int
     items: float
     revenue: float
-    bought: list[int]
+    bought: "array[int]"
 
     @staticmethod
     def of(receipt: Receipt, customer: int, aliases: Aliases) -> "Payment":
@@ -54,14 +56,26 @@ class Payment(NamedTuple):
             # Something weighed is one item.
             sum(1 if quantity % 1 else quantity for quantity in kept.values()),
             sum(line.quantity * (line.price or 0) for line in receipt.lines),
-            list(map(text_key, kept)),
+            array("q", map(text_key, kept)),
         )
+
+    def pack(self) -> bytes:
+        return _PAYMENT.pack(*self[:-1]) + self.bought.tobytes()
+
+    @staticmethod
+    def unpack(packed: bytes) -> "Payment":
+        return Payment._make((*_PAYMENT.unpack_from(packed), array("q", packed[_PAYMENT.size :])))
 
 
 class Matches(NamedTuple):
     outcomes: dict[int, np.ndarray]  # OUTCOMES by experiment number
     sales: np.ndarray  # (sales, 4): asked_ms, and whether offered, taken, any taken
     waiting: np.ndarray  # the rows that are left
+
+
+def keys_of(payments: list[Payment]) -> np.ndarray:
+    """The sales and customers whose answers these payments can use."""
+    return np.fromiter((key for paid in payments for key in (paid.sale, paid.customer)), np.int64)
 
 
 def match(rows: np.ndarray, payments: list[Payment]) -> Matches:
@@ -133,33 +147,3 @@ def _take_from_last_visit(rows: dict[int, Row], payment: Payment) -> dict[int, R
 def _judge(offers: list[Row], payment: Payment) -> tuple[bool, bool, bool]:
     hits = [row.item in payment.bought for row in offers]
     return bool(hits), any(hits[-1:]), any(hits)
-
-
-def can_be_matched(rows: np.ndarray) -> np.ndarray:
-    return np.where(rows["flags"] & AFTER_PAYMENT, rows["customer"], rows["sale"]) != 0
-
-
-def thinned(rows: np.ndarray, settled_ms: int, erased: Mapping[int, int]) -> np.ndarray:
-    """Drops the rows, given in time order, that can no longer change an outcome.
-
-    Every payment before `settled_ms` has been matched. `erased` gives the time up to which each
-    customer is forgotten.
-    """
-    is_after_payment = rows["flags"] & AFTER_PAYMENT > 0
-    age_ms = settled_ms - rows["asked_ms"]
-    keep = age_ms < np.where(is_after_payment, NEXT_VISIT_MS, SAME_SALE_MS)
-    for place in np.flatnonzero(np.isin(rows["customer"], list(erased))):
-        keep[place] &= rows["asked_ms"][place] > erased[int(rows["customer"][place])]
-
-    # Of a sale's equal answers only the last matters, as of a customer's checkout offers.
-    identity = rows["at_ms"] // SAME_SALE_MS
-    for field in ("sale", "lane", "item", "experiment", "arm", "flags"):
-        identity = identity * 0x2545F4914F6CDD1D + rows[field]
-    identity = np.where(is_after_payment, rows["customer"], identity)
-    old = np.flatnonzero(keep & (age_ms > 0))[::-1]
-    keep[old] = False
-    keep[old[np.unique(identity[old], return_index=True)[1]]] = True
-
-    for kind in (is_after_payment, ~is_after_payment):
-        keep[np.flatnonzero(keep & kind)[:-ROWS_WAITING]] = False
-    return rows.compress(keep)
