@@ -11,6 +11,7 @@ import time
 from contextlib import redirect_stdout
 from importlib import import_module
 
+from benchmarks.datasets import DATA_SETS
 from benchmarks.plan import Plan
 from benchmarks.tables import FAILURES, hardware, measuring, say
 
@@ -33,7 +34,7 @@ def main():
     parser.add_argument(
         "parts", nargs="*", metavar="PART", help=f"{', '.join(USUAL)}; only if named: soak, scale"
     )
-    parser.add_argument("--data", choices=(*REAL, "synthetic"), help="instead of a part's own")
+    parser.add_argument("--data", choices=DATA_SETS, help="instead of a part's own")
     parser.add_argument("--fresh", action="store_true", help="import and train again")
     parser.add_argument("--quick", action="store_true", help="tiny runs, to try the code only")
     arguments = parser.parse_args()

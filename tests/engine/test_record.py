@@ -14,7 +14,7 @@ from checkout_rec.receipts import DAY_MS, Line
 from tests.support.engine import START_MS, sale
 
 ITEMS = Items([str(number) for number in range(30)])
-baskets = st.lists(st.sampled_from(ITEMS.ids), min_size=1, max_size=6, unique=True)
+baskets = st.lists(st.sampled_from(list(ITEMS.ids)), min_size=1, max_size=6, unique=True)
 
 
 def record_of(receipts, record=None, **options):
@@ -28,7 +28,7 @@ def read(record, day=10_000):
     slots = np.full(len(ITEMS.keys), -1, np.int32)
     past, _ = past_of(parts_of(record), START_MS + day * DAY_MS, ITEMS.table, slots)
     assert (slots == -1).all()
-    ids, start = np.array(ITEMS.ids)[past.rows], START_MS / DAY_MS
+    ids, start = np.array(list(ITEMS.ids))[past.rows], START_MS / DAY_MS
     totals = np.c_[past.purchases, past.first - start, past.last - start].round(3).tolist()
     held = [set(ids[entries]) for entries in np.split(past.entries, past.starts[1:])[:-1]]
     return dict(zip(ids, map(tuple, totals), strict=True)), held, past.visits

@@ -100,6 +100,29 @@ async def test_a_large_catalogue_comes_with_a_new_engine_that_keeps_the_counts(s
         assert best_sellers(worker, now_ms())[0].name == "Name 7"
 
 
+async def test_a_large_catalogue_takes_small_edits_in_place_and_new_codes_whole(sqlite_settings):
+    async def edit(**fields):
+        await tables.put_catalogue(worker.store, [CatalogueItem(**fields)])
+        await worker.show_edits()
+
+    async with worker_of(sqlite_settings) as worker:
+        await commit(worker, "r1", "item 7", "501")
+        await tables.put_catalogue(worker.store, [CatalogueItem(item_id=n) for n in range(3000)])
+        await worker.show_edits()
+        engine = worker.engine
+
+        await edit(item_id="item 7", name="Crème", price=1234567.89)
+        await edit(item_id="501", name="Red wine")
+        assert worker.engine is engine
+        assert [(o.name, o.price) for o in best_sellers(worker, now_ms())[:1]] == [
+            ("Crème", 1234567.89)
+        ]
+        assert "501" not in [offer.item_id for offer in best_sellers(worker, now_ms())]
+
+        await edit(item_id="item 7", barcodes=["77"])
+        assert worker.engine.search("77", 1)[0]["name"] == "Crème"
+
+
 async def test_a_restart_with_a_bad_model_falls_back_to_the_last_good_one(trained_home, tmp_path):
     installation = Installation.copy_of(trained_home, tmp_path)
     models = installation.models

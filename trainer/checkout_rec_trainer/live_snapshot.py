@@ -4,6 +4,7 @@ import numpy as np
 
 from checkout_rec.engine.items import Items
 from checkout_rec.engine.live import Live, Snapshot
+from checkout_rec.models.texts import Texts
 from checkout_rec_trainer.sales import Sales
 
 _RECEIPTS_AT_ONCE = 5_000  # room is made for every line to be new to its store
@@ -11,7 +12,7 @@ _RECEIPTS_AT_ONCE = 5_000  # room is made for every line to be new to its store
 
 def live_snapshot(sales: Sales) -> Snapshot:
     items = Items(sales.item_ids, sales.categories.names)
-    items.describe(range(len(items)), sales.item_names, sales.item_categories)
+    items.describe_all(Texts.of(sales.item_names), Texts.of(sales.item_categories))
     live = Live(items)
     stores, prices = Items.keys_of(sales.store_ids)[sales.store], np.nan_to_num(sales.prices)
     for first in range(0, len(sales), _RECEIPTS_AT_ONCE):

@@ -1,5 +1,6 @@
 """What the engine can say beyond an offer. These calls first take in the newest receipts."""
 
+import asyncio
 from typing import Annotated, Any
 
 import orjson
@@ -64,7 +65,7 @@ async def explain(question: Question, worker: ThisWorker, key: Admin) -> Respons
 @router.get("/v1/items", dependencies=[allow("till")])
 async def search_items(worker: ThisWorker, search: Text = "", n: OfferCount = 20) -> Response:
     """Finds items by id, barcode or name."""
-    return _answer(worker, {"items": worker.engine.search(search, n)})
+    return _answer(worker, {"items": await asyncio.to_thread(worker.engine.search, search, n)})
 
 
 async def _newest(worker: Worker, ask: Ask) -> tuple[Ask, bytes | None]:

@@ -1,6 +1,6 @@
 """The one engine behind tills, the ranker's training rows and the backtest. Not thread-safe."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -17,23 +17,26 @@ from checkout_rec.engine.ranking import best_of
 from checkout_rec.engine.reasons import reason_for
 from checkout_rec.engine.record import MAX_BASKETS, basket_of, with_basket
 from checkout_rec.engine.scene import Request, Scene
+from checkout_rec.engine.search import best_sellers_holding
 from checkout_rec.engine.steering import Policy, Steering
-from checkout_rec.models.context import SEASON
 from checkout_rec.models.key_table import MISSING, row_of
 from checkout_rec.models.saved import Model
 from checkout_rec.receipts import DAY_MS, Line, Receipt
 from checkout_rec.rules import Rules
 
 _UNCALIBRATED = (1.0, 0.0)
-_SEARCHED = 50_000  # best sellers, so that a search never holds up the tills for long
+_LISTED_AT_ONCE = 20_000  # so that a large catalogue is never all in memory as objects
 
 
 class Engine:
     def __init__(self, model: Model | None, snapshot: Snapshot | None = None) -> None:
         self.scene = Scene(model, snapshot)
-        self.aliases = Aliases()
         self.model_version = model.version if model else None
         self._steering = Steering(self.scene.live)
+
+    @property
+    def aliases(self) -> Aliases:
+        return self.scene.items.aliases
 
     def see(self, receipt: Receipt) -> None:
         if changed := self.scene.live.see(receipt, self.aliases):
@@ -46,11 +49,23 @@ class Engine:
     def set_stock(self, store_id: str, out_of_stock: Collection[str]) -> None:
         self._steering.set_stock(store_id, out_of_stock)
 
-    def set_catalogue(self, catalogue: Sequence[CatalogueItem]) -> None:
-        changed = self.scene.items.set_catalogue(catalogue)
+    def set_catalogue(self, catalogue: Iterable[CatalogueItem]) -> None:
+        """Takes every item with its codes. An item that was listed before stays so."""
+
+        def enlisted(items: Iterator[CatalogueItem]) -> Iterator[CatalogueItem]:
+            while some := list(islice(items, _LISTED_AT_ONCE)):
+                self.enlist(some)
+                yield from some
+
+        changed = self.scene.items.set_aliases(Aliases(enlisted(iter(catalogue))))
         self.scene.items_changed()
-        self.aliases = self.scene.items.aliases
-        self._steering.set_aliases(self.aliases)
+        self._steering.aliases_changed()
+        self._steering.items_changed(changed)
+
+    def enlist(self, listed: Sequence[CatalogueItem]) -> None:
+        """Takes some items of the catalogue, without their codes."""
+        changed = self.scene.items.enlist(listed)
+        self.scene.items_changed()
         self._steering.items_changed(changed)
 
     def unknown_names(self, rules: Rules) -> list[str]:
@@ -66,16 +81,12 @@ class Engine:
         policy = policy or self._steering.policy(ask.store_id)
         if policy is None:
             return None
-        cart = map(self.aliases, ask.cart) if self.aliases else ask.cart
+        aliases = self.scene.items.aliases
+        cart = map(aliases, ask.cart) if aliases else ask.cart
         return self.scene.request(ask, list(dict.fromkeys(cart)), record, policy)
 
     def recommend(self, ask: Ask, record: bytes | None) -> Answer:
-        strategy, request = self._available(ask.strategy), self.request(ask, record)
-        if request is None:
-            return Answer(strategy, [])
-        return Answer(
-            strategy, [self._offer(request, *each) for each in self.rank(strategy, request)]
-        )
+        return self._answer(ask, self.request(ask, record))
 
     def rank(self, strategy: str, request: Request) -> list[tuple[int, float, bool]]:
         """For each of the best, its row, its score and whether it is pinned."""
@@ -94,8 +105,8 @@ class Engine:
         )
 
     def explain(self, ask: Ask, record: bytes | None) -> dict[str, Any]:
-        strategy, offers = self.recommend(ask, record)
         request, items = self.request(ask, record), self.scene.items
+        strategy, offers = self._answer(ask, request)
         rows = items.find([offer.item_id for offer in offers]).tolist()
         facts = facts_about(self.scene, request, rows) if request else []
         return {
@@ -123,21 +134,17 @@ class Engine:
         )
 
     def search(self, text: str, n: int) -> list[dict[str, Any]]:
-        """The item with that code, then the best sellers whose id, name or category holds it."""
-        items, wanted = self.scene.items, text.casefold()
+        """The item with that code, then the best sellers whose id, name or category holds it.
+
+        It only reads, so another thread may run it.
+        """
+        items = self.scene.items
         exact = items.known([self.aliases(text)]).tolist()
-        by_sales = np.argsort(-self.scene.live.counts.items[: len(items), SEASON])
-        others = (
-            row
-            for row in by_sales[:_SEARCHED].tolist()
-            if wanted
-            in f"{items.ids[row]} {items.name(row) or ''} {items.category(row) or ''}".casefold()
-            and row not in exact
-        )
+        rows = dict.fromkeys([*exact, *best_sellers_holding(self.scene.live, text, n)])
         return [
             {"item_id": items.ids[row], "name": items.name(row), "category": items.category(row)}
-            | dict(zip(("price", "image_url"), self._price_and_image(row), strict=True))
-            for row in [*exact, *islice(others, n)][:n]
+            | {"price": self._price(row), "image_url": items.image_url(row)}
+            for row in islice(rows, n)
         ]
 
     def item_id_of(self, key: int) -> str | None:
@@ -146,8 +153,11 @@ class Engine:
 
     def warm_up(self) -> None:
         """Loads or compiles every kernel that a request may need, and changes nothing."""
-        scratch, record = Live(Items([])), None
-        lines = [Line(item_id) for item_id in self.scene.items.ids[:2] or ["a", "b"]]
+        scratch, record = Live(Items()), None
+        lines = [
+            Line(item_id)
+            for item_id in (self.scene.items.ids[0] or "a", self.scene.items.ids[1] or "b")
+        ]
         for day in range(MAX_BASKETS + 1):
             receipt = Receipt(str(day), "", None, "", day * DAY_MS, 0, lines)
             record = with_basket(record, basket_of(receipt, str))
@@ -162,6 +172,14 @@ class Engine:
         outlook.next_categories(self.scene, request)
         if self.scene.model and self.scene.model.ctrec:
             outlook.repurchases(self.scene, request, 14.0)
+
+    def _answer(self, ask: Ask, request: Request | None) -> Answer:
+        strategy = self._available(ask.strategy)
+        if request is None:
+            return Answer(strategy, [])
+        return Answer(
+            strategy, [self._offer(request, *each) for each in self.rank(strategy, request)]
+        )
 
     def _available(self, strategy: str | None) -> str:
         """The strategy asked for, or the nearest that this shop's model can give."""
@@ -184,14 +202,12 @@ class Engine:
             else reason_for(row, request.cart, request.past, counts, request.day)
         )
         cart_item = None if partner == MISSING else items.ids[partner]
-        shown = self._price_and_image(row)
+        shown = self._price(row), items.image_url(row)
         return Offer(
             items.ids[row], items.name(row), round(score, 6), REASONS[reason], cart_item, *shown
         )
 
-    def _price_and_image(self, row: int) -> tuple[float | None, str | None]:
-        listed = self.scene.items.catalogue.get(row)
-        image_url = listed.image_url if listed else None
-        if listed and listed.price is not None:
-            return listed.price, image_url
-        return float(f"{self.scene.live.counts.items.item(row, PRICE):.7g}") or None, image_url
+    def _price(self, row: int) -> float | None:
+        if (listed := self.scene.items.listed_price(row)) is not None:
+            return listed
+        return float(f"{self.scene.live.counts.items.item(row, PRICE):.7g}") or None

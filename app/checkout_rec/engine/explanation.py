@@ -50,7 +50,7 @@ def facts_about(scene: Scene, request: Request, rows: list[int]) -> list[dict[st
 
 def ineligible_pins(scene: Scene, request: Request) -> list[str]:
     pinned = np.array(request.policy.pushes_at(request.ask.at_ms).pinned, np.int32)
-    return [scene.items.ids[row] for row in np.delete(pinned, scene.eligible(request, pinned))]
+    return scene.items.ids.take(np.delete(pinned, scene.eligible(request, pinned)).tolist())
 
 
 def _evidence(scene: Scene, request: Request, rows: list[int]) -> dict[int, dict[str, float]]:

@@ -9,6 +9,7 @@ from checkout_rec.ids import text_key
 from checkout_rec.kernels import direct, loop
 from checkout_rec.models.context import NO_CATEGORY
 from checkout_rec.models.key_table import MISSING, key_table, put_rows, row_of, rows_of
+from checkout_rec.models.texts import Texts
 from checkout_rec.models.traits import code_of, name_word
 from checkout_rec.receipts import category_names
 
@@ -38,27 +39,34 @@ def _known_rows(table: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> int:
     return found
 
 
+def _either(first: Texts, second: Texts, rows: Sequence[int]) -> list[str]:
+    if not first:
+        return second.take(rows)
+    return [one or other for one, other in zip(first.take(rows), second.take(rows), strict=True)]
+
+
 class Items:
     """Arrays have spare rows, and are replaced when those run out."""
 
-    def __init__(self, ids: Sequence[str], categories: Sequence[str] = ("",)) -> None:
+    def __init__(self, ids: Texts | Sequence[str] = (), categories: Sequence[str] = ("",)) -> None:
         """The first rows are `ids`, in order, so that a model's rows need no translating."""
         self.categories = list(categories)
         self.category_rows = {name: row for row, name in enumerate(categories)}
         self.labels: dict[str | None, int] = {None: 0}
         self._main_categories = [NO_CATEGORY]
-        self.catalogue: dict[int, CatalogueItem] = {}
         self.aliases = Aliases()
         self._merged: list[int] = []
         self._members: dict[str, list[np.ndarray]] = {}
-        self.ids: list[str] = []
-        self.receipt_names: list[str | None] = []
-        self.receipt_categories: list[str | None] = []
+        self.ids, self.receipt_names, self.receipt_categories = (Texts.of([]) for _ in range(3))
+        self._names, self._categories, self._image_urls = (Texts.of([]) for _ in range(3))
+        self._prices = np.zeros(0)  # the catalogue's, exactly
         self.keys = np.zeros(0, np.int64)
         self.facts = np.zeros(0, FACTS)
         self.category_of = np.zeros(0, np.int32)
-        self._reserve(len(ids))
-        self._append(ids, self.keys_of(ids))
+        first = list(ids)
+        self._reserve(len(first))
+        self._number(first, self.keys_of(first))
+        self.ids = ids.copy() if isinstance(ids, Texts) else Texts.of(ids)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -73,8 +81,11 @@ class Items:
 
     def known(self, ids: Sequence[str]) -> np.ndarray:
         """The rows of those ids that have one."""
-        rows = np.empty(len(ids), np.int32)
-        return rows[: _known_rows(self.table, self.keys_of(ids), rows)]
+        return self.known_by_key(self.keys_of(ids))
+
+    def known_by_key(self, keys: np.ndarray) -> np.ndarray:
+        rows = np.empty(len(keys), np.int32)
+        return rows[: _known_rows(self.table, keys, rows)]
 
     def add(self, ids: Sequence[str]) -> np.ndarray:
         """The rows of distinct ids, made where they are new."""
@@ -83,16 +94,29 @@ class Items:
         if MISSING in rows:
             new = np.flatnonzero(rows == MISSING)
             rows[new] = len(self) + np.arange(len(new))
-            self._append([ids[at] for at in new.tolist()], keys[new])
+            new_ids = [ids[at] for at in new.tolist()]
+            self._number(new_ids, keys[new])
+            self.ids = self.ids.edited(rows[new].tolist(), new_ids)
         return rows
 
     def name(self, row: int) -> str | None:
-        listed = self.catalogue.get(row)
-        return (listed and listed.name) or self.receipt_names[row]
+        return self._names[row] or self.receipt_names[row] or None
 
     def category(self, row: int) -> str | None:
-        listed = self.catalogue.get(row)
-        return (listed and listed.category) or self.receipt_categories[row]
+        return self._categories[row] or self.receipt_categories[row] or None
+
+    def names_and_categories(self, rows: Sequence[int]) -> tuple[list[str], list[str]]:
+        """Quicker than one by one. What is missing is ""."""
+        return (
+            _either(self._names, self.receipt_names, rows),
+            _either(self._categories, self.receipt_categories, rows),
+        )
+
+    def listed_price(self, row: int) -> float | None:
+        return None if self.facts["price"].item(row) == NO_PRICE else self._prices.item(row)
+
+    def image_url(self, row: int) -> str | None:
+        return self._image_urls[row] or None
 
     def rows_in(self, category: int) -> np.ndarray:
         """The rows of the items in a category, whether or not it is their main one."""
@@ -108,48 +132,59 @@ class Items:
     def describe(
         self, rows: Sequence[int], names: Sequence[str | None], categories: Sequence[str | None]
     ) -> list[int]:
-        """Takes what receipts say, and gives the rows that it changed."""
+        """Takes what a receipt says, and gives the rows that it changed."""
         changed = []
         for row, name, category in zip(rows, names, categories, strict=True):
-            before = self.receipt_names[row], self.receipt_categories[row]
-            after = name or before[0], category or before[1]
-            if after != before:
-                self.receipt_names[row], self.receipt_categories[row] = after
+            if name and name != self.receipt_names[row]:
+                self.receipt_names = self.receipt_names.edited([row], [name])
+                changed.append(row)
+            if category and category != self.receipt_categories[row]:
+                self.receipt_categories = self.receipt_categories.edited([row], [category])
                 changed.append(row)
         if changed:
             self._index(changed)
         return changed
 
-    def set_catalogue(self, catalogue: Sequence[CatalogueItem]) -> list[int]:
-        """Replaces the catalogue, and gives the rows that it changed."""
-        unmerged, self._merged = self._merged, []
+    def describe_all(self, names: Texts, categories: Texts) -> None:
+        """Replaces what receipts have said."""
+        self.receipt_names, self.receipt_categories = names, categories
+        self._index(range(len(self)))
+
+    def enlist(self, listed: Sequence[CatalogueItem]) -> list[int]:
+        """Takes distinct items' entries in the catalogue, and gives their rows."""
+        rows: list[int] = self.add([item.item_id for item in listed]).tolist()
+        self._names = self._names.edited(rows, [item.name for item in listed])
+        self._categories = self._categories.edited(rows, [item.category for item in listed])
+        self._image_urls = self._image_urls.edited(rows, [item.image_url for item in listed])
+        prices = [NO_PRICE if item.price is None else item.price for item in listed]
+        self._prices[rows] = self.facts["price"][rows] = prices
+        self.facts["flags"][rows] |= IN_CATALOGUE
+        self._index(rows)
+        return rows
+
+    def set_aliases(self, aliases: Aliases) -> list[int]:
+        """Gives the rows that are, or were until now, another item's code."""
+        unmerged, self.aliases = self._merged, aliases
         put_rows(self.table, self.keys[unmerged], np.array(unmerged, np.int64))
-        rows = self.add([item.item_id for item in catalogue]).tolist()
-        before, self.catalogue = self.catalogue, dict(zip(rows, catalogue, strict=True))
-        changed = [row for row in {*before, *rows} if before.get(row) != self.catalogue.get(row)]
-        for row in changed:
-            item, facts = self.catalogue.get(row), self.facts[row]
-            facts["flags"] = facts["flags"] & ~IN_CATALOGUE | (IN_CATALOGUE if item else 0)
-            facts["price"] = item.price if item and item.price is not None else NO_PRICE
-        self._index(changed)
-        self.aliases = aliases = Aliases(catalogue)
         self._merged = (
             [row for row, code in enumerate(self.ids) if aliases(code) != code] if aliases else []
         )
         self._point_merged()
-        return [*changed, *unmerged, *self._merged]
+        return [*unmerged, *self._merged]
 
     def _point_merged(self) -> None:
         """Histories recorded before a barcode was listed count for its item at once."""
         targets = self.find([self.aliases(self.ids[row]) for row in self._merged])
         put_rows(self.table, self.keys[self._merged], targets.astype(np.int64))
 
-    def _index(self, rows: list[int]) -> None:
-        labels = [self._label(self.category(row)) for row in rows]
-        self.facts["label"][rows] = labels
+    def _index(self, rows: Sequence[int]) -> None:
+        names, categories = self.names_and_categories(rows)
+        label_of = {cell: self._label(cell or None) for cell in dict.fromkeys(categories)}
+        labels, at = list(map(label_of.__getitem__, categories)), np.fromiter(rows, np.int64)
+        self.facts["label"][at] = labels
         self._members.clear()
-        self.facts["name"][rows] = [name_word(self.name(row)) for row in rows]
-        self.category_of[rows] = [self._main_categories[label] for label in labels]
+        self.facts["name"][at] = list(map(name_word, names))
+        self.category_of[at] = list(map(self._main_categories.__getitem__, labels))
 
     def _label(self, cell: str | None) -> int:
         if cell not in self.labels:
@@ -158,13 +193,11 @@ class Items:
             self._main_categories.append(self.category_rows.get(main, NO_CATEGORY))
         return self.labels[cell]
 
-    def _append(self, ids: Sequence[str], keys: np.ndarray) -> None:
+    def _number(self, ids: Sequence[str], keys: np.ndarray) -> None:
+        """Gives the ids the rows after the last."""
         start, end = len(self), len(self) + len(ids)
         if end > len(self.keys):
             self._reserve(end)
-        self.ids += ids
-        self.receipt_names += [None] * len(ids)
-        self.receipt_categories += [None] * len(ids)
         self.keys[start:end] = keys
         self.facts["code"][start:end] = list(map(code_of, ids))
         self.facts["price"][start:end] = NO_PRICE
@@ -174,5 +207,5 @@ class Items:
         room = rows + max(rows // 32, 512)
         self.table = key_table(self.keys[: len(self)], room=room)
         self.keys, self.facts = padded(self.keys, room), padded(self.facts, room)
-        self.category_of = padded(self.category_of, room)
+        self.category_of, self._prices = padded(self.category_of, room), padded(self._prices, room)
         self._point_merged()

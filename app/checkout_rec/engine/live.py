@@ -1,6 +1,6 @@
 """The shop as its receipts show it now. A snapshot of it belongs to no model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from checkout_rec.errors import Refusal
 from checkout_rec.ids import text_key
 from checkout_rec.models.context import SEASON, Demand
 from checkout_rec.models.key_table import empty_table, put_rows
-from checkout_rec.models.texts import array_of_texts, texts_of
+from checkout_rec.models.texts import Texts
 from checkout_rec.receipts import Line, Receipt
 
 SNAPSHOT_FORMAT = 1
@@ -102,44 +102,41 @@ class Live:
             latest=counts.latest[: len(items)],
             tape=counts.tape[: counts.state["tape_end"][0]],
         )._asdict()
-        texts: dict[str, Sequence[str | None]] = {
-            "ids": items.ids,
-            "names": items.receipt_names,
-            "item_categories": items.receipt_categories,
-            "category_names": items.categories,
-        }
         return {"format": SNAPSHOT_FORMAT}, {
             **{name: array.copy() for name, array in arrays.items()},
-            **{name: array_of_texts(values) for name, values in texts.items()},
+            **items.ids.arrays("ids"),
+            **items.receipt_names.arrays("names"),
+            **items.receipt_categories.arrays("item_categories"),
+            **Texts.of(items.categories).arrays("category_names"),
         }
 
     def restore(self, snapshot: Snapshot) -> None:
-        """Takes over a snapshot, whose items may be numbered otherwise."""
+        """Uses up a snapshot, whose items may be numbered otherwise."""
         manifest, arrays = snapshot
         if manifest["format"] != SNAPSHOT_FORMAT:
             raise Refusal(
                 f"The live counts have format {manifest['format']}. Upgrade checkout-rec."
             )
         saved = Counts(**{name: np.asarray(arrays[name]) for name in Counts._fields})
-        rows = self.items.add(texts_of(arrays["ids"]))
-        self.items.describe(
-            rows.tolist(), texts_of(arrays["names"]), texts_of(arrays["item_categories"])
+        ids, names, item_categories, category_names = (
+            Texts.saved_in(arrays, name)
+            for name in ("ids", "names", "item_categories", "category_names")
         )
+        rows = self.items.add(list(ids))
+        self.items.describe_all(names.moved_to(rows), item_categories.moved_to(rows))
         self.fit_items()
         counts = self.counts
         counts.items[rows], counts.latest[rows] = saved.items, saved.latest
-        for name, values in zip(texts_of(arrays["category_names"]), saved.categories, strict=True):
+        for name, values in zip(category_names, saved.categories, strict=True):
             if name in self.items.category_rows:
                 counts.categories[self.items.category_rows[name]] = values
         counts.tape[: len(saved.tape)] = saved.tape
         tape.renumber(counts.tape, len(saved.tape), rows)
-        # A mapped file is shared between workers until one writes to a page of it.
-        is_mapped = isinstance(arrays["store_items"], np.memmap)
         self._replace(
             receipts=saved.receipts.copy(),
             scale=saved.scale.copy(),
             leaders=np.append(rows, np.int32(c.NO_LEADER))[saved.leaders],
-            store_items=saved.store_items if is_mapped else saved.store_items.copy(),
+            store_items=saved.store_items,  # workers share each page until one writes to it
             state=saved.state.copy(),
         )
 

@@ -60,7 +60,7 @@ class Request:
 
 class Scene:
     def __init__(self, model: Model | None, snapshot: Snapshot | None) -> None:
-        self.items = Items(model.item_ids, model.category_names) if model else Items([])
+        self.items = Items(model.item_ids, model.category_names) if model else Items()
         self.live = Live(self.items)
         if snapshot:
             self.live.restore(snapshot)

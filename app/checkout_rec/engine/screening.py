@@ -20,6 +20,7 @@ Words = tuple[str, ...]
 # Chinese and Japanese are written without spaces, so each of their characters counts as a word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W\d_{_UNSPACED}]+|\d+|[{_UNSPACED}]")
+_ASCII_WORD = re.compile("[a-z]+|[0-9]+")  # the same, and quicker
 _ACCENT = re.compile("[\u0300-\u036f]")
 _SIZES = frozenset({"p", "c", "cent", "cents", "ea", "each", "small", "medium", "large"})
 _EXAMPLES = 3
@@ -32,9 +33,10 @@ def folded(text: str) -> str:
     return text.casefold()
 
 
+@lru_cache(maxsize=16)  # each screen reads the same name in turn
 def words_of(text: str) -> Words:
     """Folded and without punctuation. Digits are words of their own."""
-    return tuple(_WORD.findall(folded(text)))
+    return tuple((_ASCII_WORD if text.isascii() else _WORD).findall(folded(text)))
 
 
 class _Phrases:
@@ -89,14 +91,16 @@ class Screen:
     def match(self, name: str | None, category: str | None) -> str | None:
         """The group, or the shop's own term, that the item falls under."""
         found = self._match_category(category) if category else None
-        return found or (self._match_text(name, is_name=True) if name else None)
+        return found or self._match_words(words_of(name or ""), is_name=True)
 
     def _match_categories(self, cell: str) -> str | None:
-        found = (self._match_text(name, is_name=False) for name in category_names(cell))
+        found = (self._match_words(words_of(name), is_name=False) for name in category_names(cell))
         return next(filter(None, found), None)
 
-    def _match_text(self, text: str, *, is_name: bool) -> str | None:
-        words, groups = words_of(text), self._groups_by_first_word
+    def _match_words(self, words: Words, *, is_name: bool) -> str | None:
+        groups = self._groups_by_first_word
+        if groups.keys().isdisjoint(words):
+            return None
         for word in words:
             for group in groups.get(word, ()):
                 if found := group.match(words, is_name=is_name):
@@ -194,6 +198,7 @@ def screen_items(
     return Screening(restricted, not_goods, without_text)
 
 
+@lru_cache(maxsize=10_000)  # categories recur
 def _is_text(cell: str | None) -> bool:
     """Words rather than a code such as 130204 or SKU-0017."""
     return cell is not None and sum(map(str.isalpha, cell)) > max(sum(map(str.isdigit, cell)), 1)

@@ -1,6 +1,6 @@
 """Turns a merchandiser's rules and the stock into what one store's requests need."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from math import inf, log
 
@@ -13,7 +13,7 @@ from checkout_rec.engine.pushes import InForce, Push, in_force
 from checkout_rec.engine.screening import NOT_GOODS, restricted_by
 from checkout_rec.ids import text_key
 from checkout_rec.models.context import SEASON
-from checkout_rec.models.key_table import MISSING, rows_of
+from checkout_rec.models.key_table import MISSING
 from checkout_rec.receipts import category_names
 from checkout_rec.rules import Boost, Pin, Rules, StoreRules
 
@@ -48,7 +48,6 @@ class Steering:
         self._rules: Rules | None = None
         self._restricted = restricted_by(None)
         self._exempt: set[str] = set()
-        self._aliases: Callable[[str], str] = str
         self._out_of_stock: dict[str, Collection[str]] = {}
         self._stock_keys: dict[str, np.ndarray] = {}
         self._policies: dict[str, Policy] = {}
@@ -58,7 +57,7 @@ class Steering:
     def set_rules(self, rules: Rules) -> None:
         before, self._rules = self._rules, rules
         self._forget()
-        was_exempt, self._exempt = self._exempt, set(map(self._aliases, rules.exempt_items))
+        was_exempt, self._exempt = self._exempt, set(map(self._items.aliases, rules.exempt_items))
         if before and (before.allow_restricted, before.restricted_terms) == (
             rules.allow_restricted,
             rules.restricted_terms,
@@ -75,28 +74,29 @@ class Steering:
             self._policies.clear()
         self._policies.pop(store_id, None)
 
-    def set_aliases(self, aliases: Callable[[str], str]) -> None:
-        self._aliases = aliases
+    def aliases_changed(self) -> None:
         for store_id, out_of_stock in self._out_of_stock.items():
             self.set_stock(store_id, out_of_stock)
         if self._rules:
             self.set_rules(self._rules)
 
-    def items_changed(self, rows: Collection[int]) -> None:
+    def items_changed(self, rows: Sequence[int]) -> None:
         if self._rules is None:
             return
-        items, allow_restricted = self._items, self._rules.allow_restricted
+        items, aliases = self._items, self._items.aliases
+        screens = [NOT_GOODS] if self._rules.allow_restricted else [NOT_GOODS, self._restricted]
 
-        def is_screened_out(row: int) -> bool:
-            text = items.name(row) or items.ids[row], items.category(row)
-            if self._aliases(items.ids[row]) != items.ids[row]:
+        def is_screened_out(item_id: str, name: str, category: str) -> bool:
+            if aliases and aliases(item_id) != item_id:
                 return True
-            return items.ids[row] not in self._exempt and bool(
-                NOT_GOODS.match(*text) or (not allow_restricted and self._restricted.match(*text))
-            )
+            for screen in screens:
+                if screen.match(name or item_id, category):
+                    return item_id not in self._exempt
+            return False
 
+        texts = items.ids.take(rows), *items.names_and_categories(rows)
         flags, at = items.facts["flags"], np.fromiter(rows, np.int64, len(rows))
-        verdicts = np.fromiter(map(is_screened_out, rows), bool, len(rows))
+        verdicts = np.fromiter(map(is_screened_out, *texts), bool, len(rows))
         flags[at] = flags[at] & ~SCREENED_OUT | verdicts * SCREENED_OUT
         if len(items.labels) != self._labels_seen or items.facts is not self._facts_seen:
             self._forget()
@@ -123,7 +123,7 @@ class Steering:
             categories += [*rules.blocked_categories, *(rules.allowed_categories or ())]
             categories += [boost.category for boost in rules.boosts if boost.category]
         item_ids = list(dict.fromkeys(item_ids))
-        rows = self._items.find(list(map(self._aliases, item_ids)))
+        rows = self._items.find(list(map(self._items.aliases, item_ids)))
         unknown = [item_ids[at] for at in np.flatnonzero(rows == MISSING).tolist()]
         return unknown + [name for name in dict.fromkeys(categories) if not self._labels_of([name])]
 
@@ -177,21 +177,23 @@ class Steering:
     def _shortlist(self, rules: Filter) -> np.ndarray:
         if not rules.has_allow_list:
             return NO_ROWS
-        rows = rows_of(self._items.table, rules.allowed)
-        rows = np.append(rows[rows != MISSING], self._rows_labelled(rules.labels == ALLOWED))
+        labelled = self._rows_labelled(rules.labels == ALLOWED)
+        rows = np.append(self._items.known_by_key(rules.allowed), labelled)
         return self._best_sellers(rows, LONGEST_SHORTLIST)
 
     def _push(self, rule: Pin | Boost) -> Push:
         log_factor = log(rule.factor) if isinstance(rule, Boost) else 0.0
         if rule.item_id is not None:
-            return Push(rule, self._items.known([self._aliases(rule.item_id)]), None, log_factor)
+            return Push(
+                rule, self._items.known([self._items.aliases(rule.item_id)]), None, log_factor
+            )
         labels = np.zeros(len(self._items.labels), bool)
         labels[self._labels_of([getattr(rule, "category", "")])] = True
         rows = self._best_sellers(self._rows_labelled(labels), BOOSTED_OF_CATEGORY)
         return Push(rule, rows, labels, log_factor)
 
     def _keys(self, item_ids: Iterable[str]) -> np.ndarray:
-        return np.sort(Items.keys_of(list(map(self._aliases, item_ids))))
+        return np.sort(Items.keys_of(list(map(self._items.aliases, item_ids))))
 
     def _labels_of(self, categories: Iterable[str]) -> list[int]:
         """Names match whatever their case, so that a rule for "tobacco" holds for "Tobacco"."""

@@ -9,7 +9,7 @@ from checkout_rec.errors import Refusal
 from checkout_rec.models.ctransrec import CTransRec
 from checkout_rec.models.ctrec.model import CTRec
 from checkout_rec.models.ranker import Ranker
-from checkout_rec.models.texts import array_of_texts, texts_of
+from checkout_rec.models.texts import Texts
 from checkout_rec.models.traits import Traits
 
 MODEL_FORMAT = 1
@@ -26,7 +26,7 @@ _SETTINGS = ("trained_at_ms", "default_strategy", "ctrec_weight", "calibration")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Model:
-    item_ids: list[str]
+    item_ids: Texts
     category_names: list[str]
     customers: np.ndarray  # a key table from keyed hashes to rows; the ids themselves are not kept
     traits: Traits
@@ -45,8 +45,8 @@ class Model:
 
     def to_bundle(self, facts: dict[str, Any]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         arrays = {
-            "item_ids": array_of_texts(self.item_ids),
-            "category_names": array_of_texts(self.category_names),
+            **self.item_ids.arrays("item_ids"),
+            **Texts.of(self.category_names).arrays("category_names"),
             "customers": self.customers,
             "mixture": self.mixture,
         }
@@ -73,8 +73,8 @@ class Model:
                 if name not in _OPTIONAL_PARTS or any(key.startswith(f"{name}.") for key in values)
             }
             model = Model(
-                item_ids=texts_of(values["item_ids"]),
-                category_names=texts_of(values["category_names"]),
+                item_ids=Texts.saved_in(values, "item_ids"),
+                category_names=list(Texts.saved_in(values, "category_names")),
                 customers=values["customers"],
                 mixture=values["mixture"],
                 index=values.get("index"),

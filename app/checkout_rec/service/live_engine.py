@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import orjson
 
@@ -17,9 +17,10 @@ from checkout_rec.stores.protocol import Store
 
 log = logging.getLogger(__name__)
 Listener = Callable[[Receipt], None]
+_item_of = CatalogueItem.model_validate_json
 _BATCH = 512
 _TRICKLE = 16  # a shorter batch than this was the end of the log
-_SMALL_CATALOGUE = 2_000  # the loop can take in this many items without holding up requests
+_FEW_ITEMS = 2_000  # the loop can take in this many without holding up requests
 
 
 class LiveEngine:
@@ -32,8 +33,9 @@ class LiveEngine:
         self.version = self.engine.model_version
         self.unsaved_receipts = 0
         self._lock = asyncio.Lock()
-        self._terms = Terms(None, {}, {})
-        self._set_catalogue(terms)
+        self._terms = Terms(None, {}, terms.catalogue)
+        self._seen_catalogue = terms.catalogue
+        self.engine.set_catalogue(map(_item_of, terms.catalogue.values()))
         self.obey(terms)
         self.engine.warm_up()
 
@@ -41,9 +43,11 @@ class LiveEngine:
         return terms.catalogue is self._terms.catalogue
 
     def obey(self, terms: Terms) -> None:
-        """Takes in what has changed, but for a large catalogue, which needs a new engine."""
-        if not self.has_catalogue_of(terms) and len(terms.catalogue) <= _SMALL_CATALOGUE:
-            self._set_catalogue(terms)
+        """Takes in what has changed, but for a catalogue that needs a new engine."""
+        if terms.catalogue is not self._seen_catalogue:
+            self._seen_catalogue = terms.catalogue
+            if self._edit_catalogue(self._terms.catalogue, terms.catalogue):
+                self._terms = self._terms._replace(catalogue=terms.catalogue)
         rules, stock, _ = self._terms
         if terms.stock is not stock:
             for store_id in terms.stock.keys() | stock.keys():
@@ -72,7 +76,23 @@ class LiveEngine:
         async with self._lock:
             return self.engine.snapshot(), Checkpoint(None, self.origin, self.positions)
 
-    def _set_catalogue(self, terms: Terms) -> None:
-        items = map(CatalogueItem.model_validate_json, terms.catalogue.values())
-        self.engine.set_catalogue(list(items))
-        self._terms = self._terms._replace(catalogue=terms.catalogue)
+    def _edit_catalogue(self, old: Mapping[str, bytes], new: Mapping[str, bytes]) -> bool:
+        """Whether the change was small enough to make in place."""
+        changed = [item_id for item_id, entry in new.items() if old.get(item_id) != entry]
+        added = sum(item_id not in old for item_id in changed[:_FEW_ITEMS])
+        if len(changed) > _FEW_ITEMS or len(new) < len(old) + added:
+            return False
+        if all(self._keeps_aliases(old.get(item_id), new[item_id]) for item_id in changed):
+            self.engine.enlist([_item_of(new[item_id]) for item_id in changed])
+        elif len(new) <= _FEW_ITEMS:
+            self.engine.set_catalogue(map(_item_of, new.values()))
+        else:
+            return False
+        return True
+
+    def _keeps_aliases(self, old: bytes | None, new: bytes) -> bool:
+        item = _item_of(new)
+        was = _item_of(old) if old else None
+        codes = (was.barcodes, was.code_prefixes) if was else ([], [])
+        has_same_codes = (item.barcodes, item.code_prefixes) == codes
+        return has_same_codes and self.engine.aliases(item.item_id) == item.item_id

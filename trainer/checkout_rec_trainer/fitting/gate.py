@@ -21,7 +21,7 @@ def check_sound(model: Model, sales: Sales) -> None:
     engine, at_ms = open_engine(model, live_snapshot(sales)), int(sales.time_ms[-1])
     engine.warm_up()
     for strategy in strategies_of(model):
-        for cart in ([], model.item_ids[-1:]):
+        for cart in ([], sales.item_ids[-1:]):
             request = engine.request(Ask(None, "", cart, 1, at_ms), None)
             assert request is not None
             if len(engine.scene.all_eligible(request)) and not engine.rank(strategy, request):

@@ -11,6 +11,7 @@ from typing import Any
 from checkout_rec.engine.asks import STRATEGIES
 from checkout_rec.models.key_table import key_table
 from checkout_rec.models.saved import Model
+from checkout_rec.models.texts import Texts
 from checkout_rec_trainer.evaluation.backtest import Backtest, gains_of, run_backtest, strategy_of
 from checkout_rec_trainer.evaluation.replay import Replay, open_engine
 from checkout_rec_trainer.fitting.blend import fit_blend
@@ -88,7 +89,7 @@ def _fit_parts(
         sales, seed=options.seed, start=None if isinstance(early_ctrec, str) else early_ctrec
     )
     model = Model(
-        item_ids=sales.item_ids,
+        item_ids=Texts.of(sales.item_ids),
         category_names=sales.categories.names,
         customers=key_table(sales.customer_keys),
         traits=fit_traits(sales, sales.categories.main),
