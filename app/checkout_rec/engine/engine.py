@@ -123,6 +123,10 @@ class Engine:
             return {"items": [], "categories": []}
         return outlook.repurchases(self.scene, request, within_days)
 
+    def due_items(self, ask: Ask, record: bytes | None, within_days: float) -> list[dict[str, Any]]:
+        request = self.request(ask, record)
+        return outlook.due_items(self.scene, request, within_days) if request else []
+
     def next_categories(self, ask: Ask, record: bytes | None) -> list[dict[str, Any]]:
         request = self.request(ask, record)
         return outlook.next_categories(self.scene, request) if request else []
@@ -153,11 +157,8 @@ class Engine:
 
     def warm_up(self) -> None:
         """Loads or compiles every kernel that a request may need, and changes nothing."""
-        scratch, record = Live(Items()), None
-        lines = [
-            Line(item_id)
-            for item_id in (self.scene.items.ids[0] or "a", self.scene.items.ids[1] or "b")
-        ]
+        scratch, record, ids = Live(Items()), None, self.scene.items.ids
+        lines = [Line(ids[0] or "a"), Line(ids[1] or "b")]
         for day in range(MAX_BASKETS + 1):
             receipt = Receipt(str(day), "", None, "", day * DAY_MS, 0, lines)
             record = with_basket(record, basket_of(receipt, str))

@@ -9,7 +9,7 @@ from checkout_rec.engine.scene import Request, Scene
 from checkout_rec.errors import Refusal
 from checkout_rec.models.context import NO_CATEGORY
 from checkout_rec.models.ctransrec import query_of, scores_of
-from checkout_rec.models.ctrec.forecast import Outlook, forecast
+from checkout_rec.models.ctrec.forecast import Outlook, forecast, outlook_of
 from checkout_rec.receipts import category_names
 
 
@@ -29,12 +29,7 @@ def repurchases(
     sellable = set(past.rows[scene.eligible(request, past.rows)].tolist())
     return {
         "items": [
-            {
-                "item_id": items.ids[row],
-                "name": items.name(row),
-                **chance,
-                "eligible": row in sellable,
-            }
+            _named(scene, row) | chance | {"eligible": row in sellable}
             for row, chance in _likeliest(ahead.items, n)
         ],
         "categories": [
@@ -42,6 +37,21 @@ def repurchases(
             for row, chance in _likeliest(ahead.categories, n)
         ],
     }
+
+
+def due_items(scene: Scene, request: Request, within_days: float) -> list[dict[str, Any]]:
+    """The likeliest repurchases among the items that may be offered."""
+    model, past = scene.model, request.past
+    rows = past.rows[scene.eligible(request, past.rows)]
+    if not len(rows) or not model or not model.ctrec:
+        return []
+    state, demand = scene.ctrec_state(model, request), scene.live.demand
+    ahead = outlook_of(model.ctrec, state, past, demand, request.day, within_days, rows)
+    return [_named(scene, row) | chance for row, chance in _likeliest(ahead, request.ask.n)]
+
+
+def _named(scene: Scene, row: int) -> dict[str, Any]:
+    return {"item_id": scene.items.ids[row], "name": scene.items.name(row)}
 
 
 def _likeliest(outlook: Outlook, n: int) -> list[tuple[int, dict[str, float | None]]]:

@@ -1,5 +1,6 @@
 """Who is due for what: the engine's repurchase forecasts for every known customer, as CSV."""
 
+import asyncio
 import csv
 import re
 from collections.abc import Iterable, Iterator
@@ -14,7 +15,7 @@ from checkout_rec.engine.asks import Ask
 from checkout_rec.engine.engine import Engine
 from checkout_rec.engine.record import header_of
 from checkout_rec.errors import Refusal
-from checkout_rec.limits import CART_ITEMS
+from checkout_rec.stores.protocol import Store
 from checkout_rec.stores.tables import STOCK, read_rules
 from checkout_rec_trainer.archive.shop import Shop
 from checkout_rec_trainer.offline import engine_of
@@ -28,6 +29,7 @@ _NOT_KEPT_AS_TYPED = re.compile(
     r"|(?i:true|false)\Z"
     r"|(?:\d+[-/ ]?)?(?i:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)[-/ ]?\d*\Z"
 )
+_READ_AT_ONCE = 500  # customers
 
 
 class Due(NamedTuple):
@@ -60,9 +62,12 @@ def export_due(shop: Shop, selection: Selection, path: Path, *, raw: bool) -> tu
     )
     rows: list[Due] = []
     with progress("Forecasting", len(latest_stores)) as advance:
-        for customer_id, store_id in latest_stores.iter_rows():
-            rows += _due_items(shop, engine, customer_id, store_id, selection)
-            advance(1)
+        for some in latest_stores.iter_slices(_READ_AT_ONCE):
+            keys = list(map(shop.customer_key, some["customer_id"]))
+            records = shop.run(_records_of(shop.store, keys))
+            for customer in zip(some["customer_id"], some["store_id"], keys, records, strict=True):
+                rows += _due_items(engine, selection, *customer)
+            advance(len(some))
     # The byte order mark is how a spreadsheet knows UTF-8.
     with output_file(path, "utf-8" if raw else "utf-8-sig") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
@@ -95,21 +100,24 @@ def _engine_for_coupons(shop: Shop) -> Engine:
     return engine
 
 
+async def _records_of(store: Store, customers: list[int]) -> list[bytes | None]:
+    return await asyncio.gather(*map(store.record, customers))
+
+
 def _due_items(
-    shop: Shop, engine: Engine, customer_id: str, store_id: str, selection: Selection
+    engine: Engine,
+    selection: Selection,
+    customer_id: str,
+    store_id: str,
+    customer: int,
+    record: bytes | None,
 ) -> Iterator[Due]:
-    customer = shop.customer_key(customer_id)
-    record = shop.run(shop.store.record(customer))
     if header_of(record).opted_out:
         return
-    ask = Ask(customer, store_id, (), CART_ITEMS, int(selection.at.timestamp() * 1000))
-    items = engine.repurchases(ask, record, selection.within_days)["items"]
-    due = [
-        item
-        for item in items
-        if item["eligible"] and item["probability"] >= selection.min_probability
-    ]
-    for item in due[: selection.per_customer]:
+    ask = Ask(customer, store_id, (), selection.per_customer, int(selection.at.timestamp() * 1000))
+    for item in engine.due_items(ask, record, selection.within_days):
+        if item["probability"] < selection.min_probability:
+            break
         wait = item["due_in_days"]
         day = "" if wait is None else (selection.at + timedelta(wait)).date().isoformat()
         chance = round(item["probability"], 3)

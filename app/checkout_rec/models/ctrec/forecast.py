@@ -29,14 +29,25 @@ def forecast(
     """For everything that the customer has bought, given that they have not bought it again."""
     categories = np.unique(demand.category_of[past.rows])
     categories = categories[categories != NO_CATEGORY]
-    marks = np.concatenate([past.rows, ~categories])
-    hazards = hazards_of(model, log_intensities(model, state, past, demand, day, marks), marks < 0)
-    chances, waits = chance_within(hazards, within_days), median_wait(hazards)
-    items = len(past.rows)
+    marks, items = np.concatenate([past.rows, ~categories]), len(past.rows)
+    _, chances, waits = outlook_of(model, state, past, demand, day, within_days, marks)
     return Forecast(
         Outlook(past.rows, chances[:items], waits[:items]),
         Outlook(categories, chances[items:], waits[items:]),
     )
+
+
+def outlook_of(
+    model: CTRec,
+    state: State,
+    past: Past,
+    demand: Demand,
+    day: float,
+    within_days: float,
+    marks: np.ndarray,
+) -> Outlook:
+    hazards = hazards_of(model, log_intensities(model, state, past, demand, day, marks), marks < 0)
+    return Outlook(marks, chance_within(hazards, within_days), median_wait(hazards))
 
 
 def log_intensities(

@@ -39,7 +39,7 @@ _SCHEMA = """
 """
 FILE_NAME = "store.sqlite3"
 _CLAIMS_SCHEMA = "CREATE TABLE claims (key UNIQUE, value BLOB, expires_ms)"
-_RECORDS_PER_WRITE = 128
+_RECORDS_PER_WRITE = 256
 _ROWS_PER_TRIM = 5_000
 _TURN_SECONDS = 0.003  # between the writes of a long job, for other processes to take the lock
 
