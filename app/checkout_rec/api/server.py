@@ -27,6 +27,12 @@ log = logging.getLogger(__name__)
 # Forking after a library has started its threads hangs.
 _SPAWN = multiprocessing.get_context("spawn")
 _THREAD_VARIABLES = ("OMP", "OPENBLAS", "MKL", "NUMBA")
+# Left alone, glibc learns to keep large freed buffers, and does so for each thread.
+_ALLOCATOR = {
+    "MALLOC_MMAP_THRESHOLD_": str(2 << 20),
+    "MALLOC_TRIM_THRESHOLD_": str(4 << 20),
+    "MALLOC_ARENA_MAX": "1",
+}
 _WATCH_SECONDS, _RESTART_SECONDS, _HUNG_SECONDS, _STOP_SECONDS = 0.1, 1.0, 30, 14
 
 
@@ -54,7 +60,7 @@ def serve(
     asyncio.run(_check_store(settings))
     admin_key(settings)
     _start_logging()
-    os.environ.update({f"{library}_NUM_THREADS": "1" for library in _THREAD_VARIABLES})
+    os.environ.update({f"{library}_NUM_THREADS": "1" for library in _THREAD_VARIABLES} | _ALLOCATOR)
     stop = threading.Event()
     with bound(host, port) as listener, ExitStack() as handlers:
         for number in (signal.SIGINT, signal.SIGTERM):

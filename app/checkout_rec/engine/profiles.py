@@ -13,7 +13,8 @@ from checkout_rec.receipts import DAY_MS
 
 CLOCK_SKEW_MS = DAY_MS
 KEPT_BYTES = 36 << 20
-_BYTES_BESIDE_RECORD = 1_800
+_BYTES_BESIDE_RECORD = 1_900
+_NOTHING_KEPT = (0, 0, None)
 
 
 @dataclass(slots=True)
@@ -26,10 +27,10 @@ class Profile:
 
 
 class Profiles:
-    """Kept by the record's content, so a new receipt is never missed."""
+    """One for each customer, with a digest of the record, so a new receipt is never missed."""
 
     def __init__(self) -> None:
-        self._kept: dict[int, Profile] = {}
+        self._kept: dict[int | None, tuple[int, int, Profile]] = {}  # digest, bytes, profile
         self._bytes = 0
 
     def forget(self) -> None:
@@ -38,9 +39,9 @@ class Profiles:
         self._bytes = 0
 
     def read(self, record: bytes, ask: Ask, table: np.ndarray, slots: np.ndarray) -> Profile:
-        key = xxh3_64_intdigest(record)
-        profile = self._kept.get(key)
-        if profile and profile.newest_ms <= ask.at_ms:
+        digest = xxh3_64_intdigest(record)
+        kept_digest, kept_bytes, profile = self._kept.get(ask.customer, _NOTHING_KEPT)
+        if profile and kept_digest == digest and profile.newest_ms <= ask.at_ms:
             return profile
         parts = parts_of(record)
         newest_ms = parts.baskets.item(0)[0] if parts.header.baskets else ask.at_ms
@@ -48,8 +49,9 @@ class Profiles:
         at_ms = newest_ms if is_ahead else ask.at_ms
         profile = Profile(parts.header, newest_ms, *past_of(parts, at_ms, table, slots))
         if newest_ms <= at_ms and profile.past.visits:
+            size = 3 * len(record) + _BYTES_BESIDE_RECORD
+            self._kept[ask.customer] = digest, size, profile
+            self._bytes += size - kept_bytes
             if self._bytes > KEPT_BYTES:
                 self.forget()
-            self._kept[key] = profile
-            self._bytes += 3 * len(record) + _BYTES_BESIDE_RECORD
         return profile
