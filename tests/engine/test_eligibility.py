@@ -172,8 +172,9 @@ def test_barcodes_and_weighed_codes_are_their_item_also_in_earlier_histories():
     assert till.ids(["201200990"]) == ["tea"]
     assert till.ids(customer="ann", only_new=True) == []
 
-    till.engine.set_catalogue([])
-    assert set(till.ids()) == {"ham", "501", "tea"}
+    till.engine.set_catalogue([CatalogueItem(item_id="501", price=9), CatalogueItem(item_id="ham")])
+    prices = {offer.item_id: offer.price for offer in till.offers()}
+    assert prices == {"ham": None, "501": 9, "tea": None}
 
 
 def test_stock_that_names_no_store_holds_in_every_store():

@@ -57,7 +57,9 @@ class Engine:
                 self.enlist(some)
                 yield from some
 
-        changed = self.scene.items.set_aliases(Aliases(enlisted(iter(catalogue))))
+        # First parted, or a listed barcode's entry would go to the row of the item it meant.
+        changed = self.scene.items.set_aliases(Aliases())
+        changed += self.scene.items.set_aliases(Aliases(enlisted(iter(catalogue))))
         self.scene.items_changed()
         self._steering.aliases_changed()
         self._steering.items_changed(changed)
@@ -142,12 +144,12 @@ class Engine:
 
         It only reads, so another thread may run it.
         """
-        items = self.scene.items
+        items, texts = self.scene.items, self.scene.items.texts
         exact = items.known([self.aliases(text)]).tolist()
         rows = dict.fromkeys([*exact, *best_sellers_holding(self.scene.live, text, n)])
         return [
-            {"item_id": items.ids[row], "name": items.name(row), "category": items.category(row)}
-            | {"price": self._price(row), "image_url": items.image_url(row)}
+            {"item_id": items.ids[row], "name": texts.name(row), "category": texts.category(row)}
+            | {"price": self._price(row), "image_url": texts.image_url(row)}
             for row in islice(rows, n)
         ]
 
@@ -203,9 +205,14 @@ class Engine:
             else reason_for(row, request.cart, request.past, counts, request.day)
         )
         cart_item = None if partner == MISSING else items.ids[partner]
-        shown = self._price(row), items.image_url(row)
+        shown = self._price(row), items.texts.image_url(row)
         return Offer(
-            items.ids[row], items.name(row), round(score, 6), REASONS[reason], cart_item, *shown
+            items.ids[row],
+            items.texts.name(row),
+            round(score, 6),
+            REASONS[reason],
+            cart_item,
+            *shown,
         )
 
     def _price(self, row: int) -> float | None:

@@ -1,10 +1,12 @@
-"""Gives each item a row, and keeps what receipts and the catalogue say about it."""
+"""Gives each item a row, and keeps the facts about it that kernels read."""
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from checkout_rec.catalogue import Aliases, CatalogueItem
+from checkout_rec.engine.descriptions import Descriptions
 from checkout_rec.ids import text_key
 from checkout_rec.kernels import direct, loop
 from checkout_rec.models.context import NO_CATEGORY
@@ -39,12 +41,6 @@ def _known_rows(table: np.ndarray, keys: np.ndarray, rows: np.ndarray) -> int:
     return found
 
 
-def _either(first: Texts, second: Texts, rows: Sequence[int]) -> list[str]:
-    if not first:
-        return second.take(rows)
-    return [one or other for one, other in zip(first.take(rows), second.take(rows), strict=True)]
-
-
 class Items:
     """Arrays have spare rows, and are replaced when those run out."""
 
@@ -57,8 +53,7 @@ class Items:
         self.aliases = Aliases()
         self._merged: list[int] = []
         self._members: dict[str, list[np.ndarray]] = {}
-        self.ids, self.receipt_names, self.receipt_categories = (Texts.of([]) for _ in range(3))
-        self._names, self._categories, self._image_urls = (Texts.of([]) for _ in range(3))
+        self.ids, self.texts = Texts.of([]), Descriptions()
         self._prices = np.zeros(0)  # the catalogue's, exactly
         self.keys = np.zeros(0, np.int64)
         self.facts = np.zeros(0, FACTS)
@@ -99,24 +94,8 @@ class Items:
             self.ids = self.ids.edited(rows[new].tolist(), new_ids)
         return rows
 
-    def name(self, row: int) -> str | None:
-        return self._names[row] or self.receipt_names[row] or None
-
-    def category(self, row: int) -> str | None:
-        return self._categories[row] or self.receipt_categories[row] or None
-
-    def names_and_categories(self, rows: Sequence[int]) -> tuple[list[str], list[str]]:
-        """Quicker than one by one. What is missing is ""."""
-        return (
-            _either(self._names, self.receipt_names, rows),
-            _either(self._categories, self.receipt_categories, rows),
-        )
-
     def listed_price(self, row: int) -> float | None:
         return None if self.facts["price"].item(row) == NO_PRICE else self._prices.item(row)
-
-    def image_url(self, row: int) -> str | None:
-        return self._image_urls[row] or None
 
     def rows_in(self, category: int) -> np.ndarray:
         """The rows of the items in a category, whether or not it is their main one."""
@@ -133,29 +112,21 @@ class Items:
         self, rows: Sequence[int], names: Sequence[str | None], categories: Sequence[str | None]
     ) -> list[int]:
         """Takes what a receipt says, and gives the rows that it changed."""
-        changed = []
-        for row, name, category in zip(rows, names, categories, strict=True):
-            if name and name != self.receipt_names[row]:
-                self.receipt_names = self.receipt_names.edited([row], [name])
-                changed.append(row)
-            if category and category != self.receipt_categories[row]:
-                self.receipt_categories = self.receipt_categories.edited([row], [category])
-                changed.append(row)
+        is_new = map(self.texts.take_line, rows, names, categories)
+        changed = list(compress(rows, is_new))
         if changed:
             self._index(changed)
         return changed
 
     def describe_all(self, names: Texts, categories: Texts) -> None:
         """Replaces what receipts have said."""
-        self.receipt_names, self.receipt_categories = names, categories
+        self.texts.receipt_names, self.texts.receipt_categories = names, categories
         self._index(range(len(self)))
 
     def enlist(self, listed: Sequence[CatalogueItem]) -> list[int]:
         """Takes distinct items' entries in the catalogue, and gives their rows."""
         rows: list[int] = self.add([item.item_id for item in listed]).tolist()
-        self._names = self._names.edited(rows, [item.name for item in listed])
-        self._categories = self._categories.edited(rows, [item.category for item in listed])
-        self._image_urls = self._image_urls.edited(rows, [item.image_url for item in listed])
+        self.texts.take_listed(rows, listed)
         prices = [NO_PRICE if item.price is None else item.price for item in listed]
         self._prices[rows] = self.facts["price"][rows] = prices
         self.facts["flags"][rows] |= IN_CATALOGUE
@@ -178,7 +149,7 @@ class Items:
         put_rows(self.table, self.keys[self._merged], targets.astype(np.int64))
 
     def _index(self, rows: Sequence[int]) -> None:
-        names, categories = self.names_and_categories(rows)
+        names, categories = self.texts.names_and_categories(rows)
         label_of = {cell: self._label(cell or None) for cell in dict.fromkeys(categories)}
         labels, at = list(map(label_of.__getitem__, categories)), np.fromiter(rows, np.int64)
         self.facts["label"][at] = labels

@@ -105,8 +105,8 @@ class Live:
         return {"format": SNAPSHOT_FORMAT}, {
             **{name: array.copy() for name, array in arrays.items()},
             **items.ids.arrays("ids"),
-            **items.receipt_names.arrays("names"),
-            **items.receipt_categories.arrays("item_categories"),
+            **items.texts.receipt_names.arrays("names"),
+            **items.texts.receipt_categories.arrays("item_categories"),
             **Texts.of(items.categories).arrays("category_names"),
         }
 

@@ -14,7 +14,7 @@ def best_sellers_holding(live: Live, text: str, n: int) -> list[int]:
     found: list[int] = []
     for rows in by_sales[:_FIRST_ROWS], by_sales[_FIRST_ROWS:]:
         if len(found) < n:
-            texts = zip(items.ids.take(rows), *items.names_and_categories(rows), strict=True)
+            texts = zip(items.ids.take(rows), *items.texts.names_and_categories(rows), strict=True)
             described = zip(rows, map(str.casefold, map(" ".join, texts)), strict=True)
             found += [row for row, words in described if wanted in words]
     return found[:n]

@@ -94,7 +94,7 @@ class Steering:
                     return item_id not in self._exempt
             return False
 
-        texts = items.ids.take(rows), *items.names_and_categories(rows)
+        texts = items.ids.take(rows), *items.texts.names_and_categories(rows)
         flags, at = items.facts["flags"], np.fromiter(rows, np.int64, len(rows))
         verdicts = np.fromiter(map(is_screened_out, *texts), bool, len(rows))
         flags[at] = flags[at] & ~SCREENED_OUT | verdicts * SCREENED_OUT
