@@ -37,6 +37,9 @@ def _calls(shop, server):
         **dict.fromkeys(f"GET {path}" for path in f"{pages} {status}".split()),
         "POST /v1/experiments": experiment,
         **dict.fromkeys(asked, asks.__getitem__),
+        f"GET /v1/recommendations ({limits.OFFERS}, for a stranger)": lambda n: {
+            "n": limits.OFFERS
+        },
         "GET /v1/repurchases": lambda n: customer(n) | {"at": asks[n]["at"]},
         "GET /v1/customers": customer,
         "GET /v1/items": lambda n: {"search": f"{items[n][:5]}{'?' * (n % 3 > 0)}"},
@@ -64,6 +67,7 @@ def _calls(shop, server):
         "PUT /v1/catalogue (every item)": lambda n: {
             "items": [{"item_id": item, "price": 1 + n} for item in items]
         },
+        "PUT /v1/catalogue (one price)": lambda n: {"items": [{"item_id": items[n], "price": 0.5}]},
         "POST /v1/models/rollback": None,
         "POST /v1/models/release": None,
     }

@@ -21,7 +21,7 @@ def run(plan):
         with measuring(name):
             shop = plan.shop(name)
             rows = training_rows(shop)
-            for measure in (_ctransrec, _workers, _redis):
+            for measure in (_ctransrec, _workers):
                 with measuring(f"{measure.__name__} on {name}"):
                     rows += measure(shop)
             table(f"With `train --k 10` on {shop.title}.", ["", ""], rows)
@@ -41,7 +41,7 @@ def _ctransrec(shop):
 
 def _workers(shop):
     """Proportional memory counts a page that two workers share once."""
-    seconds, megabytes = [], []
+    seconds, megabytes, model_megabytes = [], [], []
     with shop.copy("sqlite") as (installation, _):
         for workers in (1, 2):
             started = time.perf_counter()
@@ -50,18 +50,16 @@ def _workers(shop):
                 for question in shop.questions[:500]:
                     closing = {"Connection": "close"}  # so that both workers are asked
                     server.client.post("/v1/recommendations", json=question, headers=closing)
-                megabytes.append(sum(w.memory_full_info().pss for w in server.workers()) / 1e6)
+                maps = [mapped for worker in server.workers() for mapped in worker.memory_maps()]
+                megabytes.append(sum(mapped.pss for mapped in maps) / 1e6)
+                model_megabytes.append(sum(m.pss for m in maps if "/versions/" in m.path) / 1e6)
     return [
         ["seconds until a worker is ready", seconds[0]],
         ["one worker, proportional MB", megabytes[0]],
+        ["of which the model", model_megabytes[0]],
         ["what a second worker adds, MB", megabytes[1] - megabytes[0]],
+        ["of which the model", model_megabytes[1] - model_megabytes[0]],
     ]
-
-
-def _redis(shop):
-    with shop.copy("redis") as (_, redis):
-        used = redis.client.info("memory")["used_memory_dataset"]
-    return [["Redis bytes a customer", used / shop.manifest["customers"]]]
 
 
 def _imports(share):

@@ -112,4 +112,7 @@ def training_rows(shop):
         for command, cost in shop.costs.items()
         for unit, value in zip(("seconds", "peak MB"), cost, strict=True)
     ]
-    return [["lines", shop.earlier.select(pl.len()).collect().item()], *sizes, *costs]
+    with shop.copy("redis") as (_, redis):
+        stored = redis.client.info("memory")["used_memory"] / shop.manifest["customers"]
+    lines = shop.earlier.select(pl.len()).collect().item()
+    return [["lines", lines], *sizes, *costs, ["Redis's memory, bytes a customer", stored]]
