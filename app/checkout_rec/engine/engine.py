@@ -98,8 +98,8 @@ class Engine:
         pushes = policy.pushes_at(request.ask.at_ms)
         request.forced = pushes.forced
         rows, raw = self._score(strategy, request, policy.shortlist)
-        if len(rows) < n and len(everything := scene.all_eligible(request)) > len(rows):
-            rows, raw = self._score(strategy, request, everything)
+        if len(rows) < n and len(more := scene.best_eligible(request, n)) > len(rows):
+            rows, raw = self._score(strategy, request, np.concatenate((policy.shortlist, more)))
         calibration = scene.model.calibration if scene.model else {}
         slope, intercept = calibration.get(strategy, _UNCALIBRATED)
         return best_of(
@@ -170,7 +170,7 @@ class Engine:
         assert request is not None
         for strategy in STRATEGIES:
             self.rank(self._available(strategy), request)
-        self.scene.all_eligible(request)
+        self.scene.best_eligible(request, len(ids) + 1)
         reason_for(0, request.cart, request.past, self.scene.live.counts, request.day)
         outlook.next_categories(self.scene, request)
         if self.scene.model and self.scene.model.ctrec:

@@ -95,6 +95,16 @@ class Live:
             prices,
         )
 
+    def leaders(self) -> np.ndarray:
+        """What sells best now and usually. A row may stand twice."""
+        return self.counts.leaders[self.counts.leaders != c.NO_LEADER]
+
+    def best_sellers(self, rows: np.ndarray, most: int) -> np.ndarray:
+        """Those of the rows that sell best over the season, best first."""
+        lack = -self.counts.items[rows, SEASON]
+        best = np.sort(np.argpartition(lack, most)[:most]) if len(rows) > most else slice(None)
+        return rows[best][np.argsort(lack[best], kind="stable")]
+
     def snapshot(self) -> Snapshot:
         items, counts = self.items, self.counts
         arrays = counts._replace(

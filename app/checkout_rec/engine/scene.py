@@ -106,8 +106,14 @@ class Scene:
         counts, marks = self.live.counts, self.scratch.marks
         return kept[: _first_eligible(gate, counts, rows, request.excluded, marks, kept)]
 
-    def all_eligible(self, request: Request) -> np.ndarray:
-        return self.eligible(request, np.arange(len(self.items), dtype=np.int32))
+    def best_eligible(self, request: Request, count: int) -> np.ndarray:
+        """The eligible best sellers: `count` or somewhat more, if there are so many."""
+        rows = self.live.leaders()
+        rows = rows[self.eligible(request, rows)]
+        if len(rows) < count:
+            every = self.eligible(request, np.arange(len(self.items), dtype=np.int32))
+            rows = self.live.best_sellers(every, 4 * count)
+        return rows
 
     def context(self, request: Request) -> tuple[np.ndarray, float]:
         """The cart at a gap of zero, or else the last basket and the days since."""

@@ -12,7 +12,6 @@ from checkout_rec.engine.live import Live
 from checkout_rec.engine.pushes import InForce, Push, in_force
 from checkout_rec.engine.screening import NOT_GOODS, restricted_by
 from checkout_rec.ids import text_key
-from checkout_rec.models.context import SEASON
 from checkout_rec.models.key_table import MISSING
 from checkout_rec.receipts import category_names
 from checkout_rec.rules import Boost, Pin, Rules, StoreRules
@@ -179,7 +178,7 @@ class Steering:
             return NO_ROWS
         labelled = self._rows_labelled(rules.labels == ALLOWED)
         rows = np.append(self._items.known_by_key(rules.allowed), labelled)
-        return self._best_sellers(rows, LONGEST_SHORTLIST)
+        return self._live.best_sellers(rows, LONGEST_SHORTLIST)
 
     def _push(self, rule: Pin | Boost) -> Push:
         log_factor = log(rule.factor) if isinstance(rule, Boost) else 0.0
@@ -189,7 +188,7 @@ class Steering:
             )
         labels = np.zeros(len(self._items.labels), bool)
         labels[self._labels_of([getattr(rule, "category", "")])] = True
-        rows = self._best_sellers(self._rows_labelled(labels), BOOSTED_OF_CATEGORY)
+        rows = self._live.best_sellers(self._rows_labelled(labels), BOOSTED_OF_CATEGORY)
         return Push(rule, rows, labels, log_factor)
 
     def _keys(self, item_ids: Iterable[str]) -> np.ndarray:
@@ -211,6 +210,3 @@ class Steering:
         return np.flatnonzero(labels[self._items.facts["label"][: len(self._items)]]).astype(
             np.int32
         )
-
-    def _best_sellers(self, rows: np.ndarray, most: int) -> np.ndarray:
-        return rows[np.argsort(-self._live.counts.items[rows, SEASON], kind="stable")[:most]]

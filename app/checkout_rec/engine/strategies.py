@@ -28,7 +28,7 @@ _probabilities_of = direct(probabilities_of)
 
 def popular(scene: Scene, request: Request, extra: np.ndarray) -> Scored:
     counts = scene.live.counts
-    rows = _eligible(scene, request, counts.leaders[counts.leaders != c.NO_LEADER], extra)
+    rows = _eligible(scene, request, scene.live.leaders(), extra)
     return rows, _log_shares(counts.items, counts.receipts, rows)
 
 

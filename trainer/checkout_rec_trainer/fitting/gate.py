@@ -24,7 +24,7 @@ def check_sound(model: Model, sales: Sales) -> None:
         for cart in ([], sales.item_ids[-1:]):
             request = engine.request(Ask(None, "", cart, 1, at_ms), None)
             assert request is not None
-            if len(engine.scene.all_eligible(request)) and not engine.rank(strategy, request):
+            if len(engine.scene.best_eligible(request, 1)) and not engine.rank(strategy, request):
                 raise Refusal(f"Model {model.version} gives no finite score for {strategy}.")
 
 
