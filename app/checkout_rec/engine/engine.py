@@ -12,7 +12,7 @@ from checkout_rec.engine.asks import REASONS, STRATEGIES, Answer, Ask, Offer
 from checkout_rec.engine.counts import PRICE
 from checkout_rec.engine.explanation import facts_about, ineligible_pins
 from checkout_rec.engine.items import Items
-from checkout_rec.engine.live import Live, Snapshot
+from checkout_rec.engine.live import Live, Snapshot, copied
 from checkout_rec.engine.ranking import best_of
 from checkout_rec.engine.reasons import reason_for
 from checkout_rec.engine.record import MAX_BASKETS, basket_of, with_basket
@@ -74,7 +74,7 @@ class Engine:
         return self._steering.unknown_names(rules)
 
     def snapshot(self) -> Snapshot:
-        return self.scene.live.snapshot()
+        return copied(self.scene.live.snapshot())
 
     def request(
         self, ask: Ask, record: bytes | None, policy: Policy | None = None

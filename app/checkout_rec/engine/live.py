@@ -21,6 +21,11 @@ FORGOTTEN = 0.02  # a store's count of an item, half a year after its one sale t
 Snapshot = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 
+def copied(snapshot: Snapshot) -> Snapshot:
+    manifest, arrays = snapshot
+    return manifest, {name: array.copy() for name, array in arrays.items()}
+
+
 class Live:
     def __init__(self, items: Items) -> None:
         self.items = items
@@ -106,6 +111,7 @@ class Live:
         return rows[best][np.argsort(lack[best], kind="stable")]
 
     def snapshot(self) -> Snapshot:
+        """It holds until the next receipt is counted, unless it is `copied`."""
         items, counts = self.items, self.counts
         arrays = counts._replace(
             items=counts.items[: len(items)],
@@ -113,7 +119,7 @@ class Live:
             tape=counts.tape[: counts.state["tape_end"][0]],
         )._asdict()
         return {"format": SNAPSHOT_FORMAT}, {
-            **{name: array.copy() for name, array in arrays.items()},
+            **arrays,
             **items.ids.arrays("ids"),
             **items.texts.receipt_names.arrays("names"),
             **items.texts.receipt_categories.arrays("item_categories"),

@@ -8,6 +8,7 @@ import orjson
 
 from checkout_rec.catalogue import CatalogueItem
 from checkout_rec.engine.engine import Engine
+from checkout_rec.engine.live import copied
 from checkout_rec.models.saved import Model
 from checkout_rec.receipts import Receipt
 from checkout_rec.service.mirror import Checkpoint, Terms
@@ -74,7 +75,9 @@ class LiveEngine:
 
     async def snapshot(self) -> tuple[Bundle, Checkpoint]:
         async with self._lock:
-            return self.engine.snapshot(), Checkpoint(None, self.origin, self.positions)
+            # A chain's counts are hundreds of megabytes, which tills must not wait for.
+            snapshot = await asyncio.to_thread(copied, self.engine.scene.live.snapshot())
+            return snapshot, Checkpoint(None, self.origin, self.positions)
 
     def _edit_catalogue(self, old: Mapping[str, bytes], new: Mapping[str, bytes]) -> bool:
         """Whether the change was small enough to make in place."""
