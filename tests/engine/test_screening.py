@@ -1,6 +1,7 @@
 import pytest
 
-from checkout_rec.engine.screening import NOT_GOODS, restricted_by, screen_items
+from checkout_rec.engine.screening import NOT_GOODS, restricted_by
+from checkout_rec_trainer.screening_summary import Described, screen_items
 
 
 @pytest.mark.parametrize(
@@ -69,7 +70,7 @@ def test_the_summary_counts_matches_and_items_without_text():
         ("SKU-0017", None, "13"),
     ]
 
-    screening = screen_items(items)
+    screening = screen_items(Described(*item) for item in items)
 
     assert screening.restricted["alcohol"].examples == ["Lager", "Gin"]
     assert list(screening.not_goods) == ["tips"]

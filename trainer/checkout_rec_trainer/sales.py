@@ -1,13 +1,14 @@
 """A shop's purchases as arrays in time order: what every model is fitted on."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from checkout_rec.catalogue import Aliases, CatalogueItem
+from checkout_rec.engine.screening import is_text
 from checkout_rec.ids import text_key
 from checkout_rec.kernels import kernel
 from checkout_rec.models.context import NO_CATEGORY
@@ -33,6 +34,9 @@ class Sales:
     item_categories: list[str | None]  # as the shop writes them: "Dairy|Organic"
     customer_keys: np.ndarray  # (customers,) int64
     store_ids: list[str]
+    # By item id, what else its receipts have said.
+    other_names: dict[str, list[str]] = field(default_factory=dict)
+    other_categories: dict[str, list[str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.time_ms)
@@ -109,6 +113,8 @@ def sales_of(
     item_ids, items = _numbered(bought["item_id"])
     customer_ids, customer = _numbered(receipts["customer_id"])
     store_ids, store = _numbered(receipts["store_id"])
+    names, other_names = _wordings(lines, "name", item_ids, listed)
+    categories, other_categories = _wordings(lines, "category", item_ids, listed)
     return Sales(
         time_ms=receipts["time"].dt.epoch("ms").to_numpy(writable=True),
         customer=customer,
@@ -117,10 +123,12 @@ def sales_of(
         items=items,
         prices=bought["price"].to_numpy(writable=True),
         item_ids=item_ids,
-        item_names=_latest(lines, "name", item_ids, listed),
-        item_categories=_latest(lines, "category", item_ids, listed),
+        item_names=names,
+        item_categories=categories,
         customer_keys=np.fromiter(map(key_of_customer, customer_ids), np.int64),
         store_ids=store_ids,
+        other_names=other_names,
+        other_categories=other_categories,
     )
 
 
@@ -197,11 +205,21 @@ def _numbered(column: pl.Series) -> tuple[list[str], np.ndarray]:
     return distinct.to_list(), numbers[column.to_physical().cast(pl.Int64).fill_null(-1).to_numpy()]
 
 
-def _latest(
+def _wordings(
     lines: pl.LazyFrame, column: str, item_ids: list[str], listed: dict[str, CatalogueItem]
-) -> list[str | None]:
-    """What the catalogue calls each item, or else its latest receipt."""
-    texts = lines.drop_nulls(column).group_by("item_id", column).agg(pl.col("time").max())
-    in_order = texts.collect(engine="streaming").sort("time", column)
-    latest = dict(in_order.select("item_id", column).iter_rows())
-    return [getattr(listed.get(item), column, None) or latest.get(item) for item in item_ids]
+) -> tuple[list[str | None], dict[str, list[str]]]:
+    """What the catalogue calls each item, or else its latest receipt, and what others did."""
+    time = pl.col("time")
+    texts = lines.group_by("item_id", column).agg(first=time.min(), last=time.max())
+    texts_by_first = texts.collect(engine="streaming").sort("first", column)
+    by_last = texts_by_first.drop_nulls(column).sort("last", column)
+    latest = dict(by_last.select("item_id", column).iter_rows())
+    others: dict[str, list[str]] = {}
+    reworded = texts_by_first.filter(pl.col("item_id").is_duplicated())
+    for item, said in reworded.group_by("item_id").agg(column).iter_rows():
+        # Until it had a name, it was judged by its id.
+        first = item if said[0] is None and column == "name" and is_text(item) else None
+        if kept := [text for text in (first, *said) if text and text != latest.get(item)]:
+            others[item] = kept
+    shown = [getattr(listed.get(item), column, None) or latest.get(item) for item in item_ids]
+    return shown, others

@@ -51,7 +51,8 @@ def _invalid(errors: Sequence[Mapping[str, Any]], *, skip: int) -> dict[str, Any
     for error in errors[:_LISTED_FAULTS]:
         path = () if error["type"] == "json_invalid" else error["loc"][skip:]
         field = _encodable(".".join(map(str, path))[:_FIELD_LENGTH]) or "body"
-        cause = _encodable(error["msg"].removeprefix("Value error, "))
+        cause = error["msg"].removeprefix("Value error, ").replace(" after validation", "")
+        cause = "is not a known field" if error["type"] == "extra_forbidden" else _encodable(cause)
         faults.append({"field": field, "cause": cause})
     return {"detail": "{field}: {cause}".format_map(faults[0]), "errors": faults}
 

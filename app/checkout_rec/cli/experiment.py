@@ -92,12 +92,16 @@ def report(name: Name, json: JsonFlag = False) -> None:
         print_json(found)
         return
     state = "running for" if found["running"] else "stopped after"
-    print(f"{name}: {state} {found['days']:g} days\n")
+    length = f"{found['days']:.1f} days" if found["days"] else "about an hour at most"
+    print(f"{name}: {state} {length}\n")
     columns = [_column(arm) for arm in found["arms"].values()]
     rows = [(label, *(column[label] for column in columns)) for label in columns[0]]
     print_table(["", *found["arms"]], rows)
     split = "fits" if found["split"]["ok"] else "does not fit"
-    print(f"\nLifts are over {found['baseline']}, with {found['confidence']:.0%} intervals.")
+    print(
+        f"\nLifts are over {found['baseline']}, with {found['confidence']:.0%} intervals once "
+        "there are enough sales."
+    )
     print(f"The traffic {split} the split (p = {found['split']['p_value']:.2g}).")
     print(printable(found["summary"]))
 
@@ -120,7 +124,7 @@ def _column(arm: dict[str, Any]) -> dict[str, str]:
         "any offer taken": figure("taken_any", ","),
         "success rate": figure("success_rate", ".2%"),
         "bought anyway": figure("bought_anyway_rate", ".2%"),
-        "  lift, in points": lift("success_rate", "difference"),
+        "  lift, in points": lift("success_rate", "difference").replace("%", ""),
         "any offer bought, shown or not": figure("any_bought_rate", ".2%"),
         "items per receipt": figure("items_per_receipt", ",.2f"),
         "  lift in items": lift("items_per_receipt", "relative"),

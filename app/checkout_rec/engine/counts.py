@@ -23,6 +23,7 @@ COLUMNS = DECAYED + 4
 FORGET_DAYS = (*DEMAND_DAYS, 2.0, DEMAND_DAYS[SEASON], 0.5)
 BURST_RECEIPTS = 300
 NEVER_SOLD = -1e9
+SAME_MOMENT_DAYS = 1e-3
 
 LEADER_COLUMNS = (NOW, USUAL)
 LEADERS = 128
@@ -171,7 +172,7 @@ def _shrink(values: np.ndarray, column: int, factor: float) -> None:
 def _note_sale(item: np.ndarray, clock: float, price: float) -> None:
     if item[LAST_SOLD] == NEVER_SOLD or clock < item[FIRST_SOLD]:
         item[FIRST_SOLD] = clock
-    if clock >= item[LAST_SOLD] - 1e-3:
+    if clock >= item[LAST_SOLD] - SAME_MOMENT_DAYS:
         item[LAST_SOLD] = clock
         if price > 0:
             usual = item[USUAL_PRICE] if item[USUAL_PRICE] else price

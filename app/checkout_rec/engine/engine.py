@@ -17,7 +17,7 @@ from checkout_rec.engine.ranking import best_of
 from checkout_rec.engine.reasons import reason_for
 from checkout_rec.engine.record import MAX_BASKETS, basket_of, with_basket
 from checkout_rec.engine.scene import Request, Scene
-from checkout_rec.engine.search import best_sellers_holding
+from checkout_rec.engine.search import rows_for
 from checkout_rec.engine.steering import Policy, Steering
 from checkout_rec.models.key_table import MISSING, row_of
 from checkout_rec.models.saved import Model
@@ -140,17 +140,12 @@ class Engine:
         )
 
     def search(self, text: str, n: int) -> list[dict[str, Any]]:
-        """The item with that code, then the best sellers whose id, name or category holds it.
-
-        It only reads, so another thread may run it.
-        """
-        items, texts = self.scene.items, self.scene.items.texts
-        exact = items.known([self.aliases(text)]).tolist()
-        rows = dict.fromkeys([*exact, *best_sellers_holding(self.scene.live, text, n)])
+        """It only reads, so another thread may run it."""
+        items = self.scene.items
         return [
-            {"item_id": items.ids[row], "name": texts.name(row), "category": texts.category(row)}
-            | {"price": self._price(row), "image_url": texts.image_url(row)}
-            for row in islice(rows, n)
+            {"item_id": items.ids[row], "name": items.names[row], "category": items.cells[row]}
+            | {"price": self._price(row), "image_url": items.image_urls[row] or None}
+            for row in rows_for(self.scene.live, text, n)
         ]
 
     def item_id_of(self, key: int) -> str | None:
@@ -205,10 +200,10 @@ class Engine:
             else reason_for(row, request.cart, request.past, counts, request.day)
         )
         cart_item = None if partner == MISSING else items.ids[partner]
-        shown = self._price(row), items.texts.image_url(row)
+        shown = self._price(row), items.image_urls[row] or None
         return Offer(
             items.ids[row],
-            items.texts.name(row),
+            items.names[row],
             round(score, 6),
             REASONS[reason],
             cart_item,

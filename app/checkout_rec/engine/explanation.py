@@ -30,7 +30,7 @@ def facts_about(scene: Scene, request: Request, rows: list[int]) -> list[dict[st
         times = 0 if at is None else int(past.purchases[at])
         described.append(
             {
-                "category": scene.items.texts.category(row),
+                "category": scene.items.cells[row],
                 "times_bought": times,
                 "days_since_bought": round(float(request.day - past.last[at]), 1)
                 if times

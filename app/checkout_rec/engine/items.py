@@ -1,26 +1,32 @@
 """Gives each item a row, and keeps the facts about it that kernels read."""
 
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from checkout_rec.catalogue import Aliases, CatalogueItem
-from checkout_rec.engine.descriptions import Descriptions
+from checkout_rec.engine.screening import is_text
+from checkout_rec.engine.wording import Wording
 from checkout_rec.ids import text_key
 from checkout_rec.kernels import direct, loop
 from checkout_rec.models.context import NO_CATEGORY
 from checkout_rec.models.key_table import MISSING, key_table, put_rows, row_of, rows_of
 from checkout_rec.models.texts import Texts
 from checkout_rec.models.traits import code_of, name_word
-from checkout_rec.receipts import category_names
+from checkout_rec.receipts import Line, category_names
 
-# What kernels read about an item. A `label` numbers its category cell, such as "Dairy|Organic".
+# What kernels read about an item. `label` is the number of its Label.
 FACTS = np.dtype(
     [("code", "f8"), ("name", "i4"), ("label", "i4"), ("price", "f4"), ("flags", "i4")]
 )
 IN_CATALOGUE = 1
 NO_PRICE = -1.0
+
+
+class Label(NamedTuple):
+    cell: str  # such as "Dairy|Organic"
+    other_cells: tuple[str, ...]  # from other receipts
 
 
 def padded(array: np.ndarray, rows: int, fill: object = 0) -> np.ndarray:
@@ -48,12 +54,13 @@ class Items:
         """The first rows are `ids`, in order, so that a model's rows need no translating."""
         self.categories = list(categories)
         self.category_rows = {name: row for row, name in enumerate(categories)}
-        self.labels: dict[str | None, int] = {None: 0}
+        self.labels = {Label("", ()): 0}
         self._main_categories = [NO_CATEGORY]
         self.aliases = Aliases()
         self._merged: list[int] = []
         self._members: dict[str, list[np.ndarray]] = {}
-        self.ids, self.texts = Texts.of([]), Descriptions()
+        self.ids, self.image_urls = Texts.of([]), Texts.of([])
+        self.names, self.cells = Wording(), Wording()  # a cell names the categories
         self._prices = np.zeros(0)  # the catalogue's, exactly
         self.keys = np.zeros(0, np.int64)
         self.facts = np.zeros(0, FACTS)
@@ -103,30 +110,41 @@ class Items:
             labels = self.facts["label"][: len(self)]
             order = np.argsort(labels, kind="stable").astype(np.int32)
             groups = np.split(order, np.bincount(labels, minlength=len(self.labels)).cumsum()[:-1])
-            for cell, rows in zip(self.labels, groups, strict=True):
+            for (cell, _), rows in zip(self.labels, groups, strict=True):
                 for name in category_names(cell):
                     self._members.setdefault(name, []).append(rows)
         return np.concatenate(self._members.get(self.categories[category], [self.category_of[:0]]))
 
     def describe(
-        self, rows: Sequence[int], names: Sequence[str | None], categories: Sequence[str | None]
+        self, rows: list[int], lines: Iterable[Line], are_latest: Iterable[bool], known: int
     ) -> list[int]:
-        """Takes what a receipt says, and gives the rows that it changed."""
-        is_new = map(self.texts.take_line, rows, names, categories)
-        changed = list(compress(rows, is_new))
+        """Takes what a receipt says, and gives the rows that it changed.
+
+        Rows from `known` on have come with this receipt.
+        """
+        changed = []
+        for row, line, is_latest in zip(rows, lines, are_latest, strict=False):
+            was_named = not line.name or row >= known or self.names[row]
+            if not was_named and is_text(self.ids[row]):
+                self.names.remember(row, self.ids[row])  # by which it has been judged so far
+            is_renamed = self.names.hear(row, line.name, is_latest)
+            if self.cells.hear(row, line.category, is_latest) or is_renamed:
+                changed.append(row)
         if changed:
             self._index(changed)
         return changed
 
-    def describe_all(self, names: Texts, categories: Texts) -> None:
-        """Replaces what receipts have said."""
-        self.texts.receipt_names, self.texts.receipt_categories = names, categories
+    def describe_all(self, names: Wording, cells: Wording) -> None:
+        """Before any catalogue is taken."""
+        self.names, self.cells = names, cells
         self._index(range(len(self)))
 
     def enlist(self, listed: Sequence[CatalogueItem]) -> list[int]:
         """Takes distinct items' entries in the catalogue, and gives their rows."""
         rows: list[int] = self.add([item.item_id for item in listed]).tolist()
-        self.texts.take_listed(rows, listed)
+        self.names.set_listed(rows, [item.name for item in listed])
+        self.cells.set_listed(rows, [item.category for item in listed])
+        self.image_urls = self.image_urls.edited(rows, [item.image_url for item in listed])
         prices = [NO_PRICE if item.price is None else item.price for item in listed]
         self._prices[rows] = self.facts["price"][rows] = prices
         self.facts["flags"][rows] |= IN_CATALOGUE
@@ -134,35 +152,46 @@ class Items:
         return rows
 
     def set_aliases(self, aliases: Aliases) -> list[int]:
-        """Gives the rows that are, or were until now, another item's code."""
+        """Gives the rows that are, or were until now, another item's code, and those items'."""
         unmerged, self.aliases = self._merged, aliases
         put_rows(self.table, self.keys[unmerged], np.array(unmerged, np.int64))
         self._merged = (
             [row for row, code in enumerate(self.ids) if aliases(code) != code] if aliases else []
         )
-        self._point_merged()
-        return [*unmerged, *self._merged]
+        targets = self._point_merged()
+        for target, row in zip(targets, self._merged, strict=True):
+            self.names.inherit(target, row)
+            self.cells.inherit(target, row)
+        self._index(targets)
+        return [*unmerged, *self._merged, *targets]
 
-    def _point_merged(self) -> None:
+    def _point_merged(self) -> list[int]:
         """Histories recorded before a barcode was listed count for its item at once."""
         targets = self.find([self.aliases(self.ids[row]) for row in self._merged])
         put_rows(self.table, self.keys[self._merged], targets.astype(np.int64))
+        return targets.tolist()
 
     def _index(self, rows: Sequence[int]) -> None:
-        names, categories = self.texts.names_and_categories(rows)
-        label_of = {cell: self._label(cell or None) for cell in dict.fromkeys(categories)}
-        labels, at = list(map(label_of.__getitem__, categories)), np.fromiter(rows, np.int64)
+        cells = list(zip(self.cells.take(rows), self.cells.others(rows), strict=True))
+        number_of = {label: self._number_of(Label(*label)) for label in dict.fromkeys(cells)}
+        labels, at = list(map(number_of.__getitem__, cells)), np.fromiter(rows, np.int64)
         self.facts["label"][at] = labels
         self._members.clear()
-        self.facts["name"][at] = list(map(name_word, names))
+        self.facts["name"][at] = list(map(name_word, self.names.take(rows)))
         self.category_of[at] = list(map(self._main_categories.__getitem__, labels))
 
-    def _label(self, cell: str | None) -> int:
-        if cell not in self.labels:
-            self.labels[cell] = len(self.labels)
-            main = [*category_names(cell), ""][0]
-            self._main_categories.append(self.category_rows.get(main, NO_CATEGORY))
-        return self.labels[cell]
+    def _number_of(self, label: Label) -> int:
+        if label not in self.labels:
+            self.labels[label] = len(self.labels)
+            # A till's own word for a category, which no model knows, must not orphan the item.
+            names = (
+                name
+                for cell in (label.cell, *label.other_cells)
+                for name in category_names(cell)[:1]
+            )
+            known = (self.category_rows[name] for name in names if name in self.category_rows)
+            self._main_categories.append(next(known, NO_CATEGORY))
+        return self.labels[label]
 
     def _number(self, ids: Sequence[str], keys: np.ndarray) -> None:
         """Gives the ids the rows after the last."""

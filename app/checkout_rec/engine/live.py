@@ -1,6 +1,7 @@
 """The shop as its receipts show it now. A snapshot of it belongs to no model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from checkout_rec.engine import counts as c
 from checkout_rec.engine import tape
 from checkout_rec.engine.counts import Counts
 from checkout_rec.engine.items import Items, padded
+from checkout_rec.engine.wording import Wording
 from checkout_rec.errors import Refusal
 from checkout_rec.ids import text_key
 from checkout_rec.models.context import SEASON, Demand
 from checkout_rec.models.key_table import empty_table, put_rows
 from checkout_rec.models.texts import Texts
-from checkout_rec.receipts import Line, Receipt
+from checkout_rec.receipts import DAY_MS, Line, Receipt
 
 SNAPSHOT_FORMAT = 1
 FORGOTTEN = 0.02  # a store's count of an item, half a year after its one sale there
@@ -65,15 +67,15 @@ class Live:
             return []
         known = len(self.items)
         rows = self.items.add(list(sold))
-        _, _, prices, categories, names = zip(*sold.values(), strict=True)
-        changed = self.items.describe(rows.tolist(), names, categories)
         self.fit_items()
+        are_latest = self._are_latest(rows, receipt.time_ms)
+        changed = self.items.describe(rows.tolist(), sold.values(), are_latest, known)
         self.count(
             np.array([receipt.time_ms]),
             np.array([text_key(receipt.store_id)]),
             np.array([0, len(rows)]),
             rows,
-            np.array([price or 0 for price in prices], np.float32),
+            np.array([line.price or 0 for line in sold.values()], np.float32),
         )
         return [*changed, *range(known, len(self.items))]
 
@@ -121,8 +123,8 @@ class Live:
         return {"format": SNAPSHOT_FORMAT}, {
             **arrays,
             **items.ids.arrays("ids"),
-            **items.texts.receipt_names.arrays("names"),
-            **items.texts.receipt_categories.arrays("item_categories"),
+            **items.names.arrays("names"),
+            **items.cells.arrays("cells"),
             **Texts.of(items.categories).arrays("category_names"),
         }
 
@@ -134,16 +136,16 @@ class Live:
                 f"The live counts have format {manifest['format']}. Upgrade checkout-rec."
             )
         saved = Counts(**{name: np.asarray(arrays[name]) for name in Counts._fields})
-        ids, names, item_categories, category_names = (
-            Texts.saved_in(arrays, name)
-            for name in ("ids", "names", "item_categories", "category_names")
+        rows = self.items.add(list(Texts.saved_in(arrays, "ids")))
+        self.items.describe_all(
+            *(Wording.saved_in(arrays, name, rows) for name in ("names", "cells"))
         )
-        rows = self.items.add(list(ids))
-        self.items.describe_all(names.moved_to(rows), item_categories.moved_to(rows))
         self.fit_items()
         counts = self.counts
         counts.items[rows], counts.latest[rows] = saved.items, saved.latest
-        for name, values in zip(category_names, saved.categories, strict=True):
+        for name, values in zip(
+            Texts.saved_in(arrays, "category_names"), saved.categories, strict=True
+        ):
             if name in self.items.category_rows:
                 counts.categories[self.items.category_rows[name]] = values
         counts.tape[: len(saved.tape)] = saved.tape
@@ -155,6 +157,14 @@ class Live:
             store_items=saved.store_items,  # workers share each page until one writes to it
             state=saved.state.copy(),
         )
+
+    def _are_latest(self, rows: np.ndarray, time_ms: int) -> Iterable[bool]:
+        """For each row, whether it has not sold since."""
+        state = self.counts.state[0]
+        if time_ms >= state["newest_ms"]:
+            return repeat(True)
+        clock = state["clock"] - (state["newest_ms"] - time_ms) / DAY_MS
+        return (self.counts.items[rows, c.LAST_SOLD] <= clock + c.SAME_MOMENT_DAYS).tolist()
 
     def _resize_store_items(self, extra: int) -> None:
         old = self.counts.store_items

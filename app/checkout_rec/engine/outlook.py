@@ -51,7 +51,7 @@ def due_items(scene: Scene, request: Request, within_days: float) -> list[dict[s
 
 
 def _named(scene: Scene, row: int) -> dict[str, Any]:
-    return {"item_id": scene.items.ids[row], "name": scene.items.texts.name(row)}
+    return {"item_id": scene.items.ids[row], "name": scene.items.names[row]}
 
 
 def _likeliest(outlook: Outlook, n: int) -> list[tuple[int, dict[str, float | None]]]:
@@ -73,7 +73,7 @@ def next_categories(scene: Scene, request: Request) -> list[dict[str, Any]]:
     held = {
         items.category_rows.get(name, NO_CATEGORY)
         for row in context.tolist()
-        for name in category_names(items.texts.category(row))
+        for name in category_names(items.cells[row])
     }
     rows = np.array(sorted(held - {NO_CATEGORY}), np.int32)
     query = query_of(model.next_category, request.customer_row, rows, gap_days)

@@ -7,8 +7,7 @@ import re
 import tomllib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from importlib.resources import files
 from typing import Literal
@@ -22,14 +21,14 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[^\W\d_{_UNSPACED}]+|\d+|[{_UNSPACED}]")
 _ASCII_WORD = re.compile("[a-z]+|[0-9]+")  # the same, and quicker
 _ACCENT = re.compile("[\u0300-\u036f]")
+_STROKED = str.maketrans("ŁłØøĐđ", "LlOoDd")  # which Unicode does not take apart
 _SIZES = frozenset({"p", "c", "cent", "cents", "ea", "each", "small", "medium", "large"})
-_EXAMPLES = 3
 
 
 def folded(text: str) -> str:
     """In lower case and without accents."""
     if not text.isascii():
-        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text))
+        text = _ACCENT.sub("", unicodedata.normalize("NFKD", text)).translate(_STROKED)
     return text.casefold()
 
 
@@ -88,10 +87,21 @@ class Screen:
         self._section, self._terms = section, terms
         self._match_category = lru_cache(maxsize=100_000)(self._match_categories)
 
-    def match(self, name: str | None, category: str | None) -> str | None:
-        """The group, or the shop's own term, that the item falls under."""
+    def match(
+        self,
+        name: str | None,
+        category: str | None,
+        other_names: Sequence[str] = (),
+        other_categories: Sequence[str] = (),
+    ) -> str | None:
+        """The group, or the shop's own term, that the item falls under by any of its wordings."""
         found = self._match_category(category) if category else None
-        return found or self._match_words(words_of(name or ""), is_name=True)
+        found = found or self._match_words(words_of(name or ""), is_name=True)
+        for other in other_names:
+            found = found or self._match_words(words_of(other), is_name=True)
+        for other in other_categories:
+            found = found or self._match_category(other)
+        return found
 
     def _match_categories(self, cell: str) -> str | None:
         found = (self._match_words(words_of(name), is_name=False) for name in category_names(cell))
@@ -147,58 +157,7 @@ def restricted_by(terms: list[str] | None) -> Screen:
     return _RESTRICTED if terms is None else Screen("restricted", terms)
 
 
-@dataclass(frozen=True)
-class Matches:
-    items: int
-    examples: list[str]
-
-
-@dataclass(frozen=True)
-class Screening:
-    restricted: dict[str, Matches]
-    not_goods: dict[str, Matches]
-    items_without_text: int
-
-    def sentences(self) -> list[str]:
-        """For a terminal. They hold the shop's own words, so print them through `printable`."""
-        kinds = {"Restricted": self.restricted, "Not goods": self.not_goods}
-        said = [
-            f"{kind}, kept out of offers: {group} ({found.items:,}): {'; '.join(found.examples)}"
-            for kind, groups in kinds.items()
-            for group, found in groups.items()
-        ]
-        if self.items_without_text:
-            said.append(
-                f"Items with no name or category to judge by: {self.items_without_text:,}. "
-                "Name them with `checkout-rec catalogue import`, or block restricted ones by id."
-            )
-        return said
-
-
-def screen_items(
-    items: Iterable[tuple[str, str | None, str | None]], terms: list[str] | None = None
-) -> Screening:
-    """What the screens make of each (item id, name, category)."""
-    screens = restricted_by(terms), NOT_GOODS
-    matched: list[dict[str, list[str]]] = [defaultdict(list) for _ in screens]
-    without_text = 0
-    for item_id, name, category in items:
-        label = name or item_id
-        without_text += not (_is_text(category) or _is_text(label))
-        for screen, groups in zip(screens, matched, strict=True):
-            if group := screen.match(label, category):
-                groups[group].append(label)
-    restricted, not_goods = (
-        {
-            group: Matches(len(labels), list(dict.fromkeys(labels))[:_EXAMPLES])
-            for group, labels in sorted(groups.items())
-        }
-        for groups in matched
-    )
-    return Screening(restricted, not_goods, without_text)
-
-
 @lru_cache(maxsize=10_000)  # categories recur
-def _is_text(cell: str | None) -> bool:
+def is_text(cell: str | None) -> bool:
     """Words rather than a code such as 130204 or SKU-0017."""
     return cell is not None and sum(map(str.isalpha, cell)) > max(sum(map(str.isdigit, cell)), 1)

@@ -1,19 +1,30 @@
-"""Finds items by a part of their id, name or category."""
+"""Finds items by their words, whatever the case, accents and order."""
 
 import numpy as np
 
 from checkout_rec.engine.live import Live
+from checkout_rec.engine.screening import folded, words_of
+from checkout_rec.models.traits import name_word
 
 _FIRST_ROWS = 2_000  # most searches end among the best sellers
 
 
-def best_sellers_holding(live: Live, text: str, n: int) -> list[int]:
-    items, wanted = live.items, text.casefold()
+def rows_for(live: Live, text: str, n: int) -> list[int]:
+    """The item with that code or name, then the best sellers that hold every word of it."""
+    items = live.items
     every = np.arange(min(len(items), len(live.counts.items)))  # both may be growing
+    exact = items.known([items.aliases(text)]).tolist()
+    if text:
+        named = every[items.facts["name"][: len(every)] == name_word(text)]
+        exact += [row for row in live.best_sellers(named, n).tolist() if items.names[row] == text]
     for most in (_FIRST_ROWS, len(every)):
         rows = live.best_sellers(every, most).tolist()
-        texts = zip(items.ids.take(rows), *items.texts.names_and_categories(rows), strict=True)
-        described = zip(rows, map(str.casefold, map(" ".join, texts)), strict=True)
-        if len(found := [row for row, words in described if wanted in words]) >= n:
+        texts = zip(
+            items.ids.take(rows), items.names.take(rows), items.cells.take(rows), strict=True
+        )
+        found = list(zip(rows, map(folded, map(" ".join, texts)), strict=True))
+        for word in words_of(text) or [folded(text)]:
+            found = [each for each in found if word in each[1]]
+        if len(found) >= n:
             break
-    return found[:n]
+    return list(dict.fromkeys([*exact, *(row for row, _ in found[:n])]))[:n]

@@ -85,17 +85,20 @@ class Steering:
         items, aliases = self._items, self._items.aliases
         screens = [NOT_GOODS] if self._rules.allow_restricted else [NOT_GOODS, self._restricted]
 
-        def is_screened_out(item_id: str, name: str, category: str) -> bool:
+        def is_screened_out(
+            item_id: str, name: str, cell: str, names: Sequence[str], cells: Sequence[str]
+        ) -> bool:
             if aliases and aliases(item_id) != item_id:
                 return True
             for screen in screens:
-                if screen.match(name or item_id, category):
+                if screen.match(name or item_id, cell, names, cells):
                     return item_id not in self._exempt
             return False
 
-        texts = items.ids.take(rows), *items.texts.names_and_categories(rows)
+        texts = [items.ids.take(rows), items.names.take(rows), items.cells.take(rows)]
+        others = items.names.others(rows), items.cells.others(rows)
         flags, at = items.facts["flags"], np.fromiter(rows, np.int64, len(rows))
-        verdicts = np.fromiter(map(is_screened_out, *texts), bool, len(rows))
+        verdicts = np.fromiter(map(is_screened_out, *texts, *others), bool, len(rows))
         flags[at] = flags[at] & ~SCREENED_OUT | verdicts * SCREENED_OUT
         if len(items.labels) != self._labels_seen or items.facts is not self._facts_seen:
             self._forget()
@@ -124,7 +127,9 @@ class Steering:
         item_ids = list(dict.fromkeys(item_ids))
         rows = self._items.find(list(map(self._items.aliases, item_ids)))
         unknown = [item_ids[at] for at in np.flatnonzero(rows == MISSING).tolist()]
-        return unknown + [name for name in dict.fromkeys(categories) if not self._labels_of([name])]
+        return unknown + [
+            name for name in dict.fromkeys(categories) if not self._labels_of([name], ever=True)
+        ]
 
     def open_policy(self) -> Policy:
         """For warming up before the rules have come."""
@@ -133,7 +138,7 @@ class Steering:
     def _forget(self) -> None:
         self._policies.clear()
         self._chain = None
-        self._labels_named: dict[str, list[int]] | None = None
+        self._labels_named: dict[tuple[str, bool], list[int]] | None = None
         self._labels_seen, self._facts_seen = len(self._items.labels), self._items.facts
 
     def _policy(self, chain: Rules, chain_filter: Filter, store_id: str) -> Policy:
@@ -168,7 +173,7 @@ class Steering:
     def _filter(self, rules: StoreRules) -> Filter:
         labels = np.zeros(len(self._items.labels), np.uint8)
         labels[self._labels_of(rules.allowed_categories or ())] = ALLOWED
-        labels[self._labels_of(rules.blocked_categories)] = BLOCKED
+        labels[self._labels_of(rules.blocked_categories, ever=True)] = BLOCKED
         has_allow_list = rules.allowed_items is not None or rules.allowed_categories is not None
         allowed = self._keys(rules.allowed_items or ())
         return Filter(self._keys(rules.blocked_items), allowed, labels, has_allow_list)
@@ -194,15 +199,20 @@ class Steering:
     def _keys(self, item_ids: Iterable[str]) -> np.ndarray:
         return np.sort(Items.keys_of(list(map(self._items.aliases, item_ids))))
 
-    def _labels_of(self, categories: Iterable[str]) -> list[int]:
+    def _labels_of(self, categories: Iterable[str], *, ever: bool = False) -> list[int]:
         """Names match whatever their case, so that a rule for "tobacco" holds for "Tobacco"."""
         if self._labels_named is None:
             self._labels_named = {}
-            for cell, label in self._items.labels.items():
-                for name in {*category_names(cell), (cell or "").strip()} - {""}:
-                    self._labels_named.setdefault(name.casefold(), []).append(label)
+            for (cell, others), label in self._items.labels.items():
+                for is_ever, cells in (False, [cell]), (True, [cell, *others]):
+                    names = {
+                        name for each in cells for name in (*category_names(each), each.strip())
+                    }
+                    for name in names - {""}:
+                        self._labels_named.setdefault((name.casefold(), is_ever), []).append(label)
         named = self._labels_named
-        return [label for name in categories for label in named.get(name.strip().casefold(), ())]
+        keys = ((name.strip().casefold(), ever) for name in categories)
+        return [label for key in keys for label in named.get(key, ())]
 
     def _rows_labelled(self, labels: np.ndarray) -> np.ndarray:
         if not labels.any():

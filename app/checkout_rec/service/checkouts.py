@@ -36,7 +36,7 @@ class Taken(NamedTuple):
         return {
             "receipt_id": self.receipt.receipt_id,
             "status": self.status,
-            "time": moment_of(self.receipt.time_ms),
+            "time": moment_of(self.receipt.time_ms).isoformat(),
             "time_adjusted": self.time_adjusted,
         }
 

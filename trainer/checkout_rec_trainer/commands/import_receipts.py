@@ -44,15 +44,15 @@ def import_receipts(
     """Store the receipts of till exports: CSV, TSV, XLSX or Parquet, zipped or not."""
     from dataclasses import asdict
 
-    from checkout_rec.engine.screening import screen_items
     from checkout_rec.ids import text_key
     from checkout_rec_trainer.importing.exports import read_exports
     from checkout_rec_trainer.importing.options import Options
+    from checkout_rec_trainer.screening_summary import as_listed, screen_items
 
     options = Options(named_columns(column, ROLES), timezone, date_order, decimal, encoding)
     if dry_run:
         exports, outcome = read_exports(files, options, text_key), None
-        screening = screen_items(exports.items.iter_rows())
+        screening = screen_items(exports.described())
     else:
         from checkout_rec.settings import Settings
         from checkout_rec.stores.tables import read_catalogue, read_rules
@@ -62,8 +62,8 @@ def import_receipts(
         with open_shop(Settings()) as shop:
             exports = read_exports(files, options, shop.customer_key)
             rules, _ = shop.run(read_rules(shop.store))
-            items = exports.described_by(shop.run(read_catalogue(shop.store)))
-            screening = screen_items(items, rules.restricted_terms)
+            items = as_listed(exports.described(), shop.run(read_catalogue(shop.store)))
+            screening = screen_items(items, rules)
             with progress("Storing", None):
                 outcome = shop.add_import(exports.lines)
 

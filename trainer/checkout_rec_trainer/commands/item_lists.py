@@ -36,17 +36,22 @@ def import_catalogue(
 ) -> None:
     """Set names, categories, prices, image URLs and barcodes. Empty cells change nothing."""
     from checkout_rec.settings import Settings
-    from checkout_rec.stores.tables import put_catalogue
+    from checkout_rec.stores.tables import put_catalogue, read_rules
     from checkout_rec_trainer.archive.shop import open_shop
     from checkout_rec_trainer.importing.findings import Findings
     from checkout_rec_trainer.importing.item_lists import read_catalogue_file
     from checkout_rec_trainer.importing.options import Options
+    from checkout_rec_trainer.screening_summary import as_listed, screen_items
 
     options = Options(named_columns(column, CATALOGUE_ROLES), decimal=decimal, encoding=encoding)
     items, columns = read_catalogue_file(file, options, findings := Findings())
+    rules = None
     if not dry_run:
         with open_shop(Settings()) as shop:
             shop.run(put_catalogue(shop.store, items))
+            rules, _ = shop.run(read_rules(shop.store))
+    worded = (item for item in items if item.name or item.category)
+    findings.notes += screen_items(as_listed((), worded, with_unsold=True), rules).sentences()
     counts = {"items": len(items), "barcodes": sum(len(item.barcodes) for item in items)}
     _report(counts, columns, findings, dry_run=dry_run, as_json=as_json)
 

@@ -30,6 +30,7 @@ def train(
     from checkout_rec.settings import Settings
     from checkout_rec_trainer.archive.shop import open_shop
     from checkout_rec_trainer.fitting import pipeline
+    from checkout_rec_trainer.fitting.stages import FEWEST_TO_CHOOSE
 
     options = Options(
         k=k, epochs=epochs, seed=seed, threads=threads, predictor=predictor, objective=objective
@@ -55,7 +56,9 @@ def train(
             print_measures(facts["validation"])
         else:
             print("Not validated: that takes 200 receipts, some with two items or more.")
-        print(f"\nThe default strategy is {facts['default_strategy']}.")
+        is_chosen = facts["validation"].get("blend", {}).get("questions", 0) >= FEWEST_TO_CHOOSE
+        why = "" if is_chosen else f", as choosing one takes {FEWEST_TO_CHOOSE} questions"
+        print(f"\nThe default strategy is {facts['default_strategy']}{why}.")
         if outcome.passed:
             state_now = "is now current" if outcome.is_current else "is stored but not current"
             print(f"Model {outcome.version} {state_now}. {outcome.verdict}")

@@ -1,13 +1,12 @@
 """Till exports in; receipt lines, and an account of what was understood, out."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import timedelta, timezone
 from pathlib import Path
 
 import polars as pl
 
-from checkout_rec.catalogue import Aliases, CatalogueItem
 from checkout_rec_trainer.importing.findings import Findings
 from checkout_rec_trainer.importing.grouping import as_sales
 from checkout_rec_trainer.importing.options import Options
@@ -17,6 +16,7 @@ from checkout_rec_trainer.importing.times import Stamps
 from checkout_rec_trainer.importing.zones import assumed_zone
 from checkout_rec_trainer.lines import SCHEMA
 from checkout_rec_trainer.progress import progress
+from checkout_rec_trainer.screening_summary import Described
 
 
 @dataclass(frozen=True)
@@ -44,22 +44,14 @@ class Counts:
 @dataclass(frozen=True)
 class Exports:
     lines: pl.LazyFrame  # in lines.SCHEMA
-    items: pl.DataFrame  # item_id, name, category
+    items: pl.DataFrame  # with the fields of Described
     counts: Counts
     files: list[FileRead]
     zones: list[str]
     findings: Findings
 
-    def described_by(
-        self, catalogue: Iterable[CatalogueItem]
-    ) -> Iterator[tuple[str, str | None, str | None]]:
-        """Each item's id, name and category, as the catalogue has them or else the files."""
-        listed = {item.item_id: item for item in catalogue}
-        aliases = Aliases(listed.values())
-        for item_id, name, category in self.items.iter_rows():
-            if item := listed.get(aliases(item_id)):
-                name, category = item.name or name, item.category or category
-            yield item_id, name, category
+    def described(self) -> Iterator[Described]:
+        return map(Described._make, self.items.iter_rows())
 
 
 def read_exports(
@@ -82,10 +74,9 @@ def read_exports(
             advance(1)
         findings.require(any(map(len, parts)), "a sale or a refund")
         rows = as_sales(parts, findings.notes)
-    items = rows.group_by("item_id").agg(pl.col("name", "category").last(ignore_nulls=True))
     return Exports(
         lines=rows.lazy().select(SCHEMA.names()).cast(SCHEMA),
-        items=items.cast(pl.String).sort("item_id"),
+        items=_items(rows),
         counts=_counts(rows),
         files=files,
         zones=sorted(zones),
@@ -97,6 +88,15 @@ def _described(table: Table) -> FileRead:
     read = {at for positions in table.columns.values() for at in positions}
     unread = [header for at, header in enumerate(table.headers) if header and at not in read]
     return FileRead(table.name, table.layout.name, table.chosen(), unread)
+
+
+def _items(rows: pl.DataFrame) -> pl.DataFrame:
+    texts = pl.col("name", "category")
+    worded = rows.select("item_id", texts).unique(keep="last", maintain_order=True).cast(pl.String)
+    items = worded.group_by("item_id").agg(
+        texts.last(ignore_nulls=True), texts.head(pl.len() - 1).drop_nulls().name.prefix("other_")
+    )
+    return items.sort("item_id")
 
 
 def _counts(rows: pl.DataFrame) -> Counts:

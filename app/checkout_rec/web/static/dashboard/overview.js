@@ -86,7 +86,7 @@ export function overview() {
       sections,
       el(
         "div.figures",
-        figure("Offers shown", count(offers), `Sales that asked: ${count(receipts)}`),
+        figure("Offers shown", count(offers), `Paid sales that asked: ${count(receipts)}`),
         figure("Offers taken", count(taken), `Counting earlier offers too: ${count(taken_any)}`),
         figure("Take rate", percent(take_rate), "By each sale's last offer"),
         figure("Median latency", milliseconds(p50_ms), `99th percentile: ${milliseconds(p99_ms)}`),

@@ -1,0 +1,77 @@
+"""What items are called, by row. The catalogue wins over receipts, and a later receipt over others.
+
+Tills abbreviate, so what other receipts have said is kept too: it must go on blocking an item.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import orjson
+
+from checkout_rec.limits import WORDINGS
+from checkout_rec.models.texts import Texts
+
+
+class Wording:
+    """One field, such as the name."""
+
+    def __init__(self, latest: Texts | None = None, others: Texts | None = None) -> None:
+        self._listed = Texts.of([])
+        self._latest = latest or Texts.of([])
+        self._others = others or Texts.of([])  # JSON lists
+
+    @staticmethod
+    def of(latest: Sequence[str | None], others: Mapping[int, list[str]]) -> "Wording":
+        lists = [orjson.dumps(texts[:WORDINGS]).decode() for texts in others.values()]
+        return Wording(Texts.of(latest), Texts.of([]).edited(list(others), lists))
+
+    @staticmethod
+    def saved_in(arrays: Mapping[str, np.ndarray], name: str, rows: np.ndarray) -> "Wording":
+        """`rows` are where the saved ones are now."""
+        parts = name, f"{name}.others"
+        return Wording(*(Texts.saved_in(arrays, part).moved_to(rows) for part in parts))
+
+    def arrays(self, name: str) -> dict[str, np.ndarray]:
+        """What receipts have said."""
+        return self._latest.arrays(name) | self._others.arrays(f"{name}.others")
+
+    def __getitem__(self, row: int) -> str | None:
+        return self._listed[row] or self._latest[row] or None
+
+    def take(self, rows: Sequence[int]) -> list[str]:
+        """Quicker than one by one. What is missing is ""."""
+        latest = self._latest.take(rows)
+        if not self._listed:
+            return latest
+        return [one or other for one, other in zip(self._listed.take(rows), latest, strict=True)]
+
+    def others(self, rows: Sequence[int]) -> list[tuple[str, ...]]:
+        """What else receipts have said of each, unless the catalogue settles it."""
+        return [
+            tuple(orjson.loads(texts)) if texts and not self._listed[row] else ()
+            for row, texts in zip(rows, self._others.take(rows), strict=True)
+        ]
+
+    def hear(self, row: int, text: str | None, is_latest: bool = False) -> bool:
+        """Takes what a receipt says, and gives whether that is news."""
+        if not text or text == (latest := self._latest[row]):
+            return False
+        if is_latest or not latest:
+            self._latest = self._latest.edited([row], [text])
+            self.remember(row, latest)
+            return True
+        return self.remember(row, text)
+
+    def remember(self, row: int, text: str) -> bool:
+        others = orjson.loads(self._others[row] or "[]")
+        if not text or text in others or len(others) >= WORDINGS:
+            return False
+        self._others = self._others.edited([row], [orjson.dumps([*others, text]).decode()])
+        return True
+
+    def inherit(self, row: int, source: int) -> None:
+        for text in (self._latest[source], *self.others([source])[0]):
+            self.hear(row, text)
+
+    def set_listed(self, rows: Sequence[int], texts: Sequence[str | None]) -> None:
+        self._listed = self._listed.edited(rows, texts)
