@@ -69,12 +69,31 @@ def backup(tmp_path_factory):
         return folder / "shop.zip", contents(shop)
 
 
+def test_no_backup_is_made_of_an_empty_shop_or_in_a_folder_that_is_not_there(shop, tmp_path):
+    with pytest.raises(Refusal, match="no receipts or models"):
+        write_backup(shop, str(tmp_path / "shop.zip"))
+    furnish(shop)
+    with pytest.raises(Refusal, match="no folder"):
+        write_backup(shop, str(tmp_path / "unmounted" / "shop.zip"))
+    assert not list(tmp_path.rglob("shop.zip"))
+
+
+def test_rebuild_goes_on_without_lost_offers_where_archive_refuses(shop):
+    furnish(shop)
+    shop.consolidate()
+    shutil.rmtree(f"{shop.settings.archive_location}/activity")
+
+    with pytest.raises(Refusal, match="rebuild"):
+        shop.consolidate()
+    assert rebuild(shop).consolidation.archive_lines == shop.consolidate().archive_lines == 3
+
+
 def test_a_backup_fills_an_empty_home_on_either_store(shop, backup):
     path, expected = backup
     assert expected["outcomes"] == [1, 1]
     assert path.stat().st_mode & 0o077 == 0
-    assert restore_backup(shop, str(path))[:3] == (3, 0, 1)
-    assert restore_backup(shop, str(path))[:3] == (0, 3, 0)
+    assert restore_backup(shop, str(path))[:4] == (3, 0, 0, 1)
+    assert restore_backup(shop, str(path))[:4] == (0, 3, 0, 0)
     assert shop.add_import(export(ERASED)).new_receipts == 0
     assert contents(shop) == expected
     assert [history(shop, name) for name in ("ada", "bob", "card-4711")] == [

@@ -253,6 +253,23 @@ async def test_settling_needs_no_more_memory_as_unpaid_offers_pile_up(store, set
     assert peaks[-1] < 1.5 * peaks[3]
 
 
+async def test_settling_in_a_wrong_archive_is_refused_and_loses_nothing(shop, tmp_path):
+    async with shop.till() as till:
+        await till.ask("1")
+    await shop.settle()
+    await till.pay("1")
+    wrong = shop.settings.model_copy(update={"archive": str(tmp_path / "wrong")})
+
+    with pytest.raises(Refusal, match="CHECKOUT_REC_ARCHIVE"):
+        await ledger.settle(shop.store, wrong)
+    assert not (tmp_path / "wrong").exists()
+    assert await shop.counts() == (1, 1, 1)
+
+    await ledger.write_off_lost_offers(shop.store, wrong)
+    await ledger.settle(shop.store, wrong)
+    assert len(list(tmp_path.glob("wrong/activity/*.book"))) == 1
+
+
 @pytest.mark.parametrize("later_ms", [0, DAY_MS])
 async def test_an_erased_customer_leaves_the_ledger(shop, later_ms):
     async with shop.till() as till:

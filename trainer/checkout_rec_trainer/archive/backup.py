@@ -10,7 +10,7 @@ import polars as pl
 
 from checkout_rec.clock import now_ms
 from checkout_rec.errors import Refusal
-from checkout_rec.service.experiments.ledger import settle
+from checkout_rec.service.experiments.ledger import settle, write_off_lost_offers
 from checkout_rec.service.experiments.ledger_files import FOLDER as ACTIVITY_FOLDER
 from checkout_rec.stores.bundles import MANIFEST
 from checkout_rec.stores.files import Files
@@ -25,6 +25,7 @@ from checkout_rec_trainer.archive.adoption import (
 )
 from checkout_rec_trainer.archive.parts import STORED
 from checkout_rec_trainer.archive.shop import Shop
+from checkout_rec_trainer.archive.upkeep import expired_receipts
 from checkout_rec_trainer.lines import RECEIPT_KEY
 
 BACKUP_FORMAT = 1
@@ -40,6 +41,7 @@ class Backup(NamedTuple):
 class Restored(NamedTuple):
     new_receipts: int
     known_receipts: int
+    expired_receipts: int
     new_models: int
     adoption: Adoption
 
@@ -47,9 +49,16 @@ class Restored(NamedTuple):
 def write_backup(shop: Shop, target: str) -> Backup:
     """Holds everything acknowledged before it began. It does not wait for other commands."""
     files, name = _located(target)
+    if "://" not in target and not Path(target).parent.is_dir():  # such as a disk not mounted
+        raise Refusal(f"There is no folder {Path(target).parent}. Make it, or name another.")
     receipts, path = shop.scratch / RECEIPTS, shop.scratch / "backup.zip"
     shop.stored_lines().sink_parquet(receipts)
     count = pl.scan_parquet(receipts, glob=False).select(RECEIPT_KEY.n_unique()).collect().item()
+    if not count and not shop.models.versions():  # it might replace a backup that holds them
+        raise Refusal(
+            f"The shop in {shop.settings.home} has no receipts or models to back up. "
+            "Check CHECKOUT_REC_HOME."
+        )
     with ZipFile(path, "w") as zipped:
         zipped.write(receipts, RECEIPTS)
         receipts.unlink()
@@ -112,6 +121,7 @@ def restore_backup(shop: Shop, source: str, *, overwrite: bool = False) -> Resto
         adoption = adopt_tables(shop, tables, lines, overwrite=overwrite)
         # Again: a worker may have swept some away before the tables named them.
         _copy_missing(folder, archive, ACTIVITY_FOLDER)
+        shop.run(write_off_lost_offers(shop.store, shop.settings))
         pointer = folder / MODELS / POINTER
         is_wanted = overwrite or adoption.has_new_secret or not shop.models.current().version
         if pointer.exists() and is_wanted:
@@ -119,7 +129,8 @@ def restore_backup(shop: Shop, source: str, *, overwrite: bool = False) -> Resto
         merged = shop.absorb([lines]).merge
         new_models = len(shop.models.versions()) - versions
         shop.consolidate()
-    return Restored(merged.new[1], merged.known[1], new_models, adoption)
+    expired = expired_receipts(shop, [lines])
+    return Restored(merged.new[1], merged.known[1], expired, new_models, adoption)
 
 
 def _unpack(source: str, folder: Path) -> dict[str, Table]:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from checkout_rec.errors import Refusal
-from checkout_rec.service.experiments.ledger import settle
+from checkout_rec.service.experiments.ledger import settle, write_off_lost_offers
 from checkout_rec.stores.connect import mark_as_on_redis
 from checkout_rec_trainer.archive import derived
 from checkout_rec_trainer.archive.adoption import (
@@ -37,14 +37,18 @@ def rebuild(shop: Shop, *, from_sqlite: bool = False) -> Rebuilt:
             with open_shop(shop.settings.model_copy(update={"redis_url": None})) as old:
                 move = _move(old, shop)
             mark_as_on_redis(shop.settings)
-            return Rebuilt(shop.consolidate(), move, is_new_store=False)
-        derived.forget_progress(shop)
-        return Rebuilt(shop.consolidate(), None, is_new_store and bool(shop.models.versions()))
+        else:
+            move = None
+            derived.forget_progress(shop)
+        shop.run(write_off_lost_offers(shop.store, shop.settings))
+        has_lost_store = is_new_store and not move and bool(shop.models.versions())
+        return Rebuilt(shop.consolidate(), move, has_lost_store)
 
 
 def _move(old: Shop, shop: Shop) -> Adoption:
     derived.read_archive(old)
     if old.secret != shop.secret:  # afterwards the offers' files are the new store's to change
+        old.run(write_off_lost_offers(old.store, old.settings))
         old.run(settle(old.store, old.settings))
     log, positions = old.read_log()
     adoption = adopt_tables(shop, old.run(read_tables(old.store)), log)

@@ -33,6 +33,7 @@ class Consolidation(NamedTuple):
 
 def consolidate(shop: "Shop") -> Consolidation:
     store = shop.store
+    derived.read_archive(shop)  # nothing is written to a wrong one
     erasures = orjson.dumps(shop.run(store.revisions()).get(ERASED, 0))
     # Taken first, so that the settled offers, the archive and the snapshot all reach past it.
     receipts_end = shop.run(store.end("receipts"))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from checkout_rec.cli.output import JsonFlag, print_json, printable
+from checkout_rec.cli.output import JsonFlag, counted, print_json, printable
 from checkout_rec_trainer.commands.file_options import (
     Decimal,
     DryRun,
@@ -103,7 +103,7 @@ def _understood(exports: "Exports") -> list[str]:
 def _stored(outcome: "ImportOutcome | None") -> str:
     if outcome is None:
         return "This was a dry run: nothing is stored."
-    said = f"Stored, refunds included: {outcome.new_receipts:,} new receipts; "
+    said = f"Stored, refunds included: {counted(outcome.new_receipts, 'new receipt')}; "
     said += f"{outcome.known_receipts:,} were there already"
     if outcome.expired_receipts:
         said += f"; {outcome.expired_receipts:,} are past the retention period and left out"

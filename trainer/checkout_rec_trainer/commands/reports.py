@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from checkout_rec.cli.output import printable
+from checkout_rec.cli.output import counted, printable
 from checkout_rec.errors import Refusal
 
 export = typer.Typer(help="Write lists for other systems.", no_args_is_help=True)
@@ -63,6 +63,7 @@ def due(
     )
     with open_shop(Settings()) as shop:
         rows, customers = export_due(shop, selection, output, raw=raw)
-    print(f"Wrote {rows:,} items for {customers:,} customers to {printable(output)}.")
+    written = f"{counted(rows, 'item')} for {counted(customers, 'customer')}"
+    print(f"Wrote {written} to {printable(output)}.")
     if not rows:
         print("Try a lower --min-probability, or for old receipts an earlier --at.")

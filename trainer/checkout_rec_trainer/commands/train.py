@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from checkout_rec.cli.output import JsonFlag, print_json, printable
+from checkout_rec.cli.output import JsonFlag, counted, print_json, printable
 from checkout_rec.errors import Refusal
 from checkout_rec_trainer.commands.measures import print_measures
 from checkout_rec_trainer.fitting.ctransrec.options import Objective, Options, Predictor
@@ -42,11 +42,8 @@ def train(
         state = {"version": outcome.version, "current": outcome.is_current}
         print_json(state | facts | {"verdict": outcome.verdict, "screening": outcome.screening})
     else:
-        print(
-            "Trained on {receipts:,} receipts, {items:,} items and {customers:,} customers.".format(
-                **facts
-            )
-        )
+        sizes = (counted(facts[f"{noun}s"], noun) for noun in ("receipt", "item", "customer"))
+        print("Trained on {}, {} and {}.".format(*sizes))
         if isinstance(facts["ctrec"], str):
             print(f"No repurchase model (CTRec): {facts['ctrec']}")
         for sentence in outcome.screening.sentences():

@@ -4,13 +4,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from checkout_rec.cli.output import JsonFlag, print_json, printable
+from checkout_rec.cli.output import JsonFlag, counted, print_json, printable
 from checkout_rec.errors import Refusal
 
 if TYPE_CHECKING:
     from checkout_rec_trainer.archive.adoption import Adoption
     from checkout_rec_trainer.archive.upkeep import Consolidation
 
+_EXPIRED = "past the retention period"
 BackupFile = Annotated[str, typer.Argument(metavar="FILE", help="A path, or s3://bucket/name.")]
 
 
@@ -43,9 +44,9 @@ def rebuild(
     sentences = _of_consolidation(done)
     if is_new_store:
         sentences.append(
-            "This store is new, and an archive holds no keys, rules, stock, catalogue or opt-outs. "
-            "`checkout-rec restore` brings them back. Without a backup, set them again and run "
-            "`checkout-rec train`, so that the model knows the customers."
+            "This store is new, and an archive holds no keys, rules, stock, catalogue, "
+            "experiments or opt-outs. `checkout-rec restore` brings them back. Without a backup, "
+            "set them again and run `checkout-rec train`, so that the model knows the customers."
         )
     if move:
         sentences += [
@@ -68,8 +69,8 @@ def backup(file: BackupFile, as_json: JsonFlag = False) -> None:
     with open_shop(settings) as shop:
         done = write_backup(shop, file)
     sentence = (
-        f"Wrote {done.receipts:,} receipts and {done.models} model versions to {file} "
-        f"({done.bytes / 1e6:,.1f} MB). It holds customer ids: keep it private."
+        f"Wrote {counted(done.receipts, 'receipt')} and {counted(done.models, 'model version')} "
+        f"to {file} ({done.bytes / 1e6:,.1f} MB). It holds customer ids: keep it private."
     )
     _report(done._asdict(), [sentence], as_json)
 
@@ -93,10 +94,12 @@ def restore(
     with open_shop(Settings()) as shop:
         done = restore_backup(shop, file, overwrite=overwrite)
     sentences = [
-        f"Restored {done.new_receipts:,} receipts ({done.known_receipts:,} were here already) "
-        f"and {done.new_models} model versions.",
+        f"Restored {counted(done.new_receipts, 'receipt')} ({done.known_receipts:,} here already) "
+        f"and {counted(done.new_models, 'model version')}.",
         *_of_adoption(done.adoption, "the backup"),
     ]
+    if done.expired_receipts:
+        sentences.append(f"Left out {counted(done.expired_receipts, 'receipt')} {_EXPIRED}.")
     if done.adoption.kept_tables:
         sentences.append("To put back the backup's, run it again with --overwrite.")
     _report(done._asdict() | {"adoption": done.adoption._asdict()}, sentences, as_json)
@@ -104,12 +107,12 @@ def restore(
 
 def _of_consolidation(done: "Consolidation") -> list[str]:
     sentences = [
-        f"Archived {done.archived_receipts:,} posted receipts and brought "
-        f"{done.rebuilt_customers:,} customers' histories up to date. "
-        f"The archive holds {done.archive_lines:,} lines."
+        f"Archived {counted(done.archived_receipts, 'posted receipt')} and brought the history of "
+        f"{counted(done.rebuilt_customers, 'customer')} up to date. "
+        f"The archive holds {counted(done.archive_lines, 'line')}."
     ]
     if done.expired_receipts:
-        sentences.append(f"Deleted {done.expired_receipts:,} receipts past the retention period.")
+        sentences.append(f"Deleted {counted(done.expired_receipts, 'receipt')} {_EXPIRED}.")
     return sentences
 
 

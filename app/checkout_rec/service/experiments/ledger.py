@@ -6,8 +6,8 @@ in memory, so what they see is up to the moment.
 """
 
 import asyncio
-import logging
 from collections.abc import AsyncIterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +35,6 @@ GRACE_MS = 60_000
 # A reader waits this long, which is ample for a healthy worker to log what it has answered.
 FLUSH_WAIT_SECONDS = 0.25
 FOREVER_MS = 2**62
-
-logger = logging.getLogger(__name__)
 
 
 class Ledger(NamedTuple):
@@ -73,6 +71,37 @@ async def _read_ledger(store: Store) -> Ledger:
 async def _write_ledger(store: Store, ledger: Ledger) -> None:
     fields = {"format": FORMAT, **ledger._asdict()}
     await store.put(ACTIVITY, {KEY: orjson.dumps(fields)}, expect={KEY: ledger.revision})
+
+
+async def _read_with_book(store: Store, files: LedgerFiles) -> tuple[Ledger, bytes | None]:
+    """Refuses another archive than the ledger's, since going on would lose what that holds."""
+    while True:
+        ledger = await _read_ledger(store)
+        if ledger.book is None:
+            return ledger, None
+        book = await asyncio.to_thread(files.read, ledger.book)
+        if book and not await asyncio.to_thread(files.missing, ledger.shelves):
+            return ledger, book
+        if (await _read_ledger(store)).revision == ledger.revision:
+            raise Refusal(
+                f"The offers that wait for receipts are not in {files.location}. Give the service "
+                "and all commands the same CHECKOUT_REC_ARCHIVE; if it is lost, run "
+                "`checkout-rec restore`, or `checkout-rec rebuild` to go on without them."
+            )
+
+
+async def write_off_lost_offers(store: Store, settings: Settings) -> None:
+    """Lets settling go on without those of its files that are not in the archive."""
+    files = LedgerFiles(settings, now_ms())
+    while True:
+        ledger = await _read_ledger(store)
+        lost = await asyncio.to_thread(files.missing, filter(None, [ledger.book, *ledger.shelves]))
+        if not lost:
+            return None
+        shelves = [name for name in ledger.shelves if name not in lost]
+        book = None if ledger.book in lost else ledger.book
+        with suppress(EditConflict):
+            return await _write_ledger(store, ledger._replace(book=book, shelves=shelves))
 
 
 async def _entries(store: Store, log: Log, positions: dict[Log, Positions]) -> AsyncIterator[bytes]:
@@ -162,16 +191,12 @@ async def _settle_once(
 ) -> dict[Log, Positions]:
     started_ms = now_ms()
     files = LedgerFiles(settings, started_ms)
-    ledger = await _read_ledger(store)
-    before = await asyncio.to_thread(files.read, ledger.book) if ledger.book else Book().encode()
+    ledger, before = await _read_with_book(store, files)
     tail = await _read_tail(store, files, ledger, before, aliases)
     erased = await _forgotten_until(store)
     book, shelves, outcomes = await asyncio.to_thread(_advance, tail, started_ms - GRACE_MS, erased)
-    if (book, shelves, tail.positions) == (
-        before,
-        ledger.shelves,
-        ledger.positions,
-    ) and not outcomes:
+    is_same = book == before and shelves == ledger.shelves and tail.positions == ledger.positions
+    if is_same and not outcomes:
         return ledger.positions
 
     chunks = dict(ledger.chunks)
@@ -187,8 +212,6 @@ async def _settle_once(
         current = (await _read_ledger(store)).file_names()
         await asyncio.to_thread(files.sweep, keep=current, replaced=unused)
         raise
-    for lost in (*tail.waiting.lost, *[ledger.book] * (before is None)):
-        logger.warning("%s is not in the archive, so the offers it held are lost", lost)
     await asyncio.to_thread(files.sweep, keep=settled.file_names(), replaced=ledger.file_names())
     return settled.positions
 
@@ -205,8 +228,7 @@ async def read_results(
     await asyncio.sleep(FLUSH_WAIT_SECONDS)
     files = LedgerFiles(settings, now_ms())
     while True:
-        ledger = await _read_ledger(store)
-        book = await asyncio.to_thread(files.read, ledger.book) if ledger.book else None
+        ledger, book = await _read_with_book(store, files)
         tail = await _read_tail(store, files, ledger, book, aliases)
         settled = await asyncio.to_thread(files.outcomes, ledger.chunks.get(str(experiment), []))
         counts, outcomes = await asyncio.to_thread(_results, tail, experiment)

@@ -1,7 +1,7 @@
 """The ledger's files, under activity/ in the archive. Each is written once, under a new name."""
 
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from io import BytesIO
 from typing import NamedTuple
 
@@ -42,11 +42,15 @@ class Book(NamedTuple):
 
 class LedgerFiles:
     def __init__(self, settings: Settings, now_ms: int) -> None:
-        self._files = Files(settings.archive_location)
+        self.location = settings.archive_location
+        self._files = Files(self.location)
         self._now_ms = now_ms
 
     def read(self, name: str) -> bytes | None:
         return self._files.get(name)
+
+    def missing(self, names: Iterable[str]) -> set[str]:
+        return set(names) - set(self._files.names(FOLDER))
 
     def write(self, data: bytes, suffix: str) -> str:
         name = f"{FOLDER}{self._now_ms}-{secrets.token_hex(6)}.{suffix}"

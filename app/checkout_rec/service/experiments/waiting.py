@@ -21,7 +21,6 @@ class Waiting:
         self._files, self._shelves = files, shelves
         self._logged = logged.compress(_keys_of(logged) != 0)
         self._names: dict[bytes, str] = {}  # by digest, so that no shelf is written twice
-        self.lost: set[str] = set()
 
     def keys(self) -> np.ndarray:
         """The sales and customers that are waited for, in order."""
@@ -48,9 +47,7 @@ class Waiting:
     def _newest_first(self) -> Iterator[np.ndarray]:
         yield self._logged
         for name in self._shelves:
-            if (data := self._files.read(name)) is None:
-                self.lost.add(name)
-            else:
+            if data := self._files.read(name):  # or another has settled, which callers notice
                 self._names[xxh3_128_digest(data)] = name
                 yield np.frombuffer(data, ROWS)
 
