@@ -12,6 +12,8 @@ from functools import cached_property, lru_cache
 from importlib.resources import files
 from typing import Literal
 
+import numpy as np
+
 from checkout_rec.receipts import category_names
 
 Words = tuple[str, ...]
@@ -108,7 +110,7 @@ class Screen:
         return next(filter(None, found), None)
 
     def _match_words(self, words: Words, *, is_name: bool) -> str | None:
-        groups = self._groups_by_first_word
+        groups = self.groups_by_word
         if groups.keys().isdisjoint(words):
             return None
         for word in words:
@@ -118,10 +120,12 @@ class Screen:
         return None
 
     @cached_property
-    def _groups_by_first_word(self) -> dict[str, list[_Group]]:
+    def groups_by_word(self) -> dict[str, list[_Group]]:
+        """A group is tried only on text that holds the longest word of one of its phrases."""
         index = defaultdict(list)
         for group in self._groups():
-            for word in {*group.terms.lengths, *group.names.lengths, *group.categories.lengths}:
+            phrases = *group.terms.spelling, *group.names.spelling, *group.categories.spelling
+            for word in {max(words, key=len) for words in phrases}:
                 index[word].append(group)
         return index
 
@@ -136,6 +140,34 @@ class Screen:
             known = [own.pop(words) for words in map(words_of, lists["terms"]) if words in own]
             yield _Group(None, lists | {"terms": known, "names": [], "categories": []})
         yield _Group(None, {"terms": list(own.values())})
+
+
+def any_matches(
+    screens: tuple[Screen, ...],
+    names: Sequence[str],
+    categories: Sequence[str],
+    other_names: Sequence[Sequence[str]],
+    other_categories: Sequence[Sequence[str]],
+) -> np.ndarray:
+    """For each item, whether a screen matches it. Most are passed at a glance."""
+    telling_words = _telling_words(screens)
+    doubted = {
+        text
+        for text in {*names, *categories}
+        if not telling_words.isdisjoint(words_of.__wrapped__(text))
+    }
+    items = zip(names, categories, other_names, other_categories, strict=True)
+    verdicts = (
+        (item[0] in doubted or item[1] in doubted or item[2] or item[3])
+        and any(screen.match(*item) for screen in screens)
+        for item in items
+    )
+    return np.fromiter(map(bool, verdicts), bool, len(names))
+
+
+@lru_cache(maxsize=4)
+def _telling_words(screens: tuple[Screen, ...]) -> set[str]:
+    return {word for screen in screens for word in screen.groups_by_word}
 
 
 @lru_cache

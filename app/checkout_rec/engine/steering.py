@@ -10,7 +10,7 @@ from checkout_rec.engine.eligibility import ALLOWED, BLOCKED, SCREENED_OUT, Filt
 from checkout_rec.engine.items import Items
 from checkout_rec.engine.live import Live
 from checkout_rec.engine.pushes import InForce, Push, in_force
-from checkout_rec.engine.screening import NOT_GOODS, restricted_by
+from checkout_rec.engine.screening import NOT_GOODS, any_matches, restricted_by
 from checkout_rec.ids import text_key
 from checkout_rec.models.key_table import MISSING
 from checkout_rec.receipts import category_names
@@ -83,22 +83,19 @@ class Steering:
         if self._rules is None:
             return
         items, aliases = self._items, self._items.aliases
-        screens = [NOT_GOODS] if self._rules.allow_restricted else [NOT_GOODS, self._restricted]
-
-        def is_screened_out(
-            item_id: str, name: str, cell: str, names: Sequence[str], cells: Sequence[str]
-        ) -> bool:
-            if aliases and aliases(item_id) != item_id:
-                return True
-            for screen in screens:
-                if screen.match(name or item_id, cell, names, cells):
-                    return item_id not in self._exempt
-            return False
-
-        texts = [items.ids.take(rows), items.names.take(rows), items.cells.take(rows)]
-        others = items.names.others(rows), items.cells.others(rows)
+        screens = (NOT_GOODS,) if self._rules.allow_restricted else (NOT_GOODS, self._restricted)
+        ids, names = items.ids.take(rows), items.names.take(rows)
+        verdicts = any_matches(
+            screens,
+            [name or item_id for name, item_id in zip(names, ids, strict=True)],
+            items.cells.take(rows),
+            items.names.others(rows),
+            items.cells.others(rows),
+        )
+        verdicts &= ~np.fromiter(map(self._exempt.__contains__, ids), bool)
+        if aliases:
+            verdicts |= np.fromiter((aliases(item_id) != item_id for item_id in ids), bool)
         flags, at = items.facts["flags"], np.fromiter(rows, np.int64, len(rows))
-        verdicts = np.fromiter(map(is_screened_out, *texts, *others), bool, len(rows))
         flags[at] = flags[at] & ~SCREENED_OUT | verdicts * SCREENED_OUT
         if len(items.labels) != self._labels_seen or items.facts is not self._facts_seen:
             self._forget()

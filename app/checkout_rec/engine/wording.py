@@ -47,6 +47,8 @@ class Wording:
 
     def others(self, rows: Sequence[int]) -> list[tuple[str, ...]]:
         """What else receipts have said of each, unless the catalogue settles it."""
+        if not self._others:
+            return [()] * len(rows)
         return [
             tuple(orjson.loads(texts)) if texts and not self._listed[row] else ()
             for row, texts in zip(rows, self._others.take(rows), strict=True)

@@ -66,8 +66,9 @@ class Texts:
 
     def moved_to(self, rows: np.ndarray) -> "Texts":
         """The same texts, the first at `rows[0]` and so on."""
-        whole, places = self.copy(), np.zeros(rows.max(initial=-1) + 1, np.int32)
-        places[rows[: len(self)]] = whole._places
+        whole, rows = self.copy(), rows[: len(self)]
+        places = np.zeros(rows.max(initial=-1) + 1, np.int32)
+        places[rows] = whole._places
         return Texts(whole._packed, places)
 
     def copy(self) -> "Texts":
