@@ -16,6 +16,7 @@ from checkout_rec.receipts import DAY_MS, Line
 from checkout_rec.service.customers import erase
 from checkout_rec.service.experiments import ledger, matching, waiting
 from checkout_rec.service.experiments.definitions import start_experiment, stop_experiment
+from checkout_rec.service.experiments.ledger_entry import write_off_lost_offers
 from checkout_rec.service.experiments.ledger_files import Book, LedgerFiles
 from checkout_rec.service.experiments.offer_log import ROWS, Batch
 from checkout_rec.service.experiments.planning import plan_experiment
@@ -265,7 +266,7 @@ async def test_settling_in_a_wrong_archive_is_refused_and_loses_nothing(shop, tm
     assert not (tmp_path / "wrong").exists()
     assert await shop.counts() == (1, 1, 1)
 
-    await ledger.write_off_lost_offers(shop.store, wrong)
+    await write_off_lost_offers(shop.store, wrong)
     await ledger.settle(shop.store, wrong)
     assert len(list(tmp_path.glob("wrong/activity/*.book"))) == 1
 

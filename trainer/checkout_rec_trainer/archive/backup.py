@@ -10,7 +10,8 @@ import polars as pl
 
 from checkout_rec.clock import now_ms
 from checkout_rec.errors import Refusal
-from checkout_rec.service.experiments.ledger import settle, write_off_lost_offers
+from checkout_rec.service.experiments.ledger import settle
+from checkout_rec.service.experiments.ledger_entry import write_off_lost_offers
 from checkout_rec.service.experiments.ledger_files import FOLDER as ACTIVITY_FOLDER
 from checkout_rec.stores.bundles import MANIFEST
 from checkout_rec.stores.files import Files

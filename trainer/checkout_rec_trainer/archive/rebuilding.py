@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from checkout_rec.errors import Refusal
-from checkout_rec.service.experiments.ledger import settle, write_off_lost_offers
+from checkout_rec.service.experiments.ledger import settle
+from checkout_rec.service.experiments.ledger_entry import write_off_lost_offers
 from checkout_rec.stores.connect import mark_as_on_redis
 from checkout_rec_trainer.archive import derived
 from checkout_rec_trainer.archive.adoption import (

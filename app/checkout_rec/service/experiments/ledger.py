@@ -7,7 +7,6 @@ in memory, so what they see is up to the moment.
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -19,34 +18,26 @@ from checkout_rec.errors import EditConflict, Refusal
 from checkout_rec.ids import customer_key, sale_key
 from checkout_rec.receipts import Receipt
 from checkout_rec.service.experiments import timeline
-from checkout_rec.service.experiments.ledger_files import Book, Chunks, LedgerFiles
+from checkout_rec.service.experiments.ledger_entry import (
+    Ledger,
+    read_ledger,
+    read_with_book,
+    write_ledger,
+)
+from checkout_rec.service.experiments.ledger_files import Book, LedgerFiles
 from checkout_rec.service.experiments.matching import OUTCOMES, Payment, keys_of, match
 from checkout_rec.service.experiments.offer_log import ROWS, Batch
 from checkout_rec.service.experiments.waiting import Waiting
 from checkout_rec.settings import Settings
 from checkout_rec.stores.connect import installation_secret
 from checkout_rec.stores.protocol import Log, Positions, Store
-from checkout_rec.stores.tables import ACTIVITY, ERASED, read_catalogue
+from checkout_rec.stores.tables import ERASED, read_catalogue
 
-KEY = "ledger"
-FORMAT = 1
 # A payment waits this long for answers that another worker has yet to log.
 GRACE_MS = 60_000
 # A reader waits this long, which is ample for a healthy worker to log what it has answered.
 FLUSH_WAIT_SECONDS = 0.25
 FOREVER_MS = 2**62
-
-
-class Ledger(NamedTuple):
-    revision: int
-    positions: dict[Log, Positions]
-    book: str | None
-    shelves: list[str]
-    chunks: dict[str, Chunks]  # by experiment number
-
-    def file_names(self) -> set[str]:
-        names = {name for chunks in self.chunks.values() for name, _ in chunks} | {*self.shelves}
-        return names | {self.book} if self.book else names
 
 
 class Tail(NamedTuple):
@@ -56,52 +47,6 @@ class Tail(NamedTuple):
     waiting: Waiting
     asked_ms: np.ndarray  # of each new request
     positions: dict[Log, Positions]
-
-
-async def _read_ledger(store: Store) -> Ledger:
-    value, revision = await store.entry(ACTIVITY, KEY)
-    if value is None:
-        return Ledger(revision, {"receipts": {}, "offers": {}}, None, [], {})
-    fields = orjson.loads(value)
-    if fields["format"] > FORMAT:
-        raise Refusal(f"The record of offers has format {fields['format']}. Upgrade checkout-rec.")
-    return Ledger(revision, *(fields[name] for name in Ledger._fields[1:]))
-
-
-async def _write_ledger(store: Store, ledger: Ledger) -> None:
-    fields = {"format": FORMAT, **ledger._asdict()}
-    await store.put(ACTIVITY, {KEY: orjson.dumps(fields)}, expect={KEY: ledger.revision})
-
-
-async def _read_with_book(store: Store, files: LedgerFiles) -> tuple[Ledger, bytes | None]:
-    """Refuses another archive than the ledger's, since going on would lose what that holds."""
-    while True:
-        ledger = await _read_ledger(store)
-        if ledger.book is None:
-            return ledger, None
-        book = await asyncio.to_thread(files.read, ledger.book)
-        if book and not await asyncio.to_thread(files.missing, ledger.shelves):
-            return ledger, book
-        if (await _read_ledger(store)).revision == ledger.revision:
-            raise Refusal(
-                f"The offers that wait for receipts are not in {files.location}. Give the service "
-                "and all commands the same CHECKOUT_REC_ARCHIVE; if it is lost, run "
-                "`checkout-rec restore`, or `checkout-rec rebuild` to go on without them."
-            )
-
-
-async def write_off_lost_offers(store: Store, settings: Settings) -> None:
-    """Lets settling go on without those of its files that are not in the archive."""
-    files = LedgerFiles(settings, now_ms())
-    while True:
-        ledger = await _read_ledger(store)
-        lost = await asyncio.to_thread(files.missing, filter(None, [ledger.book, *ledger.shelves]))
-        if not lost:
-            return None
-        shelves = [name for name in ledger.shelves if name not in lost]
-        book = None if ledger.book in lost else ledger.book
-        with suppress(EditConflict):
-            return await _write_ledger(store, ledger._replace(book=book, shelves=shelves))
 
 
 async def _entries(store: Store, log: Log, positions: dict[Log, Positions]) -> AsyncIterator[bytes]:
@@ -191,7 +136,7 @@ async def _settle_once(
 ) -> dict[Log, Positions]:
     started_ms = now_ms()
     files = LedgerFiles(settings, started_ms)
-    ledger, before = await _read_with_book(store, files)
+    ledger, before = await read_with_book(store, files)
     tail = await _read_tail(store, files, ledger, before, aliases)
     erased = await _forgotten_until(store)
     book, shelves, outcomes = await asyncio.to_thread(_advance, tail, started_ms - GRACE_MS, erased)
@@ -206,10 +151,10 @@ async def _settle_once(
     name = await asyncio.to_thread(files.write, book, "book")
     settled = Ledger(ledger.revision, tail.positions, name, shelves, chunks)
     try:
-        await _write_ledger(store, settled)
+        await write_ledger(store, settled)
     except EditConflict:
         unused = settled.file_names() - ledger.file_names()
-        current = (await _read_ledger(store)).file_names()
+        current = (await read_ledger(store)).file_names()
         await asyncio.to_thread(files.sweep, keep=current, replaced=unused)
         raise
     await asyncio.to_thread(files.sweep, keep=settled.file_names(), replaced=ledger.file_names())
@@ -218,7 +163,7 @@ async def _settle_once(
 
 async def trim_offers(store: Store) -> None:
     """Best done just before settling, when every worker has long since read that far."""
-    await store.trim("offers", (await _read_ledger(store)).positions["offers"])
+    await store.trim("offers", (await read_ledger(store)).positions["offers"])
 
 
 async def read_results(
@@ -228,11 +173,11 @@ async def read_results(
     await asyncio.sleep(FLUSH_WAIT_SECONDS)
     files = LedgerFiles(settings, now_ms())
     while True:
-        ledger, book = await _read_with_book(store, files)
+        ledger, book = await read_with_book(store, files)
         tail = await _read_tail(store, files, ledger, book, aliases)
         settled = await asyncio.to_thread(files.outcomes, ledger.chunks.get(str(experiment), []))
         counts, outcomes = await asyncio.to_thread(_results, tail, experiment)
-        if (await _read_ledger(store)).revision != ledger.revision:
+        if (await read_ledger(store)).revision != ledger.revision:
             continue  # the logs may have been trimmed meanwhile, and the files replaced
         if settled is None:
             raise Refusal(
