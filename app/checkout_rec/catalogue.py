@@ -1,8 +1,9 @@
 """What a shop says about its items, and which scanned codes mean the same item."""
 
-from collections.abc import Iterable
-from typing import Annotated
+from collections.abc import Iterable, Sequence
+from typing import Annotated, NamedTuple
 
+import orjson
 from pydantic import Field
 
 from checkout_rec.fields import Document, Id, Price, Text
@@ -16,16 +17,33 @@ class CatalogueItem(Document):
     category: Text | None = None
     price: Price | None = None
     image_url: Annotated[str, Field(max_length=2_000, pattern=r"^(https?://|/)")] | None = None
-    barcodes: list[Id] = Field([], description="Other codes that mean this item")
+    barcodes: list[Id] = Field(default_factory=list, description="Other codes that mean this item")
     code_prefixes: list[Id] = Field(
-        [], description="How weighed goods' codes start, before the digits of price or weight"
+        default_factory=list,
+        description="How weighed goods' codes start, before the digits of price or weight",
     )
+
+
+class Listing(NamedTuple):
+    """A CatalogueItem as it was stored. It is not checked again, which takes six times as long."""
+
+    item_id: str
+    name: str | None = None
+    category: str | None = None
+    price: float | None = None
+    image_url: str | None = None
+    barcodes: Sequence[str] = ()
+    code_prefixes: Sequence[str] = ()
+
+    @staticmethod
+    def decode(stored: bytes) -> "Listing":
+        return Listing(**orjson.loads(stored))
 
 
 class Aliases:
     """Maps a scanned code to its item's id."""
 
-    def __init__(self, items: Iterable[CatalogueItem] = ()) -> None:
+    def __init__(self, items: Iterable[Listing | CatalogueItem] = ()) -> None:
         self._exact: dict[str, str] = {}
         self._prefixes: dict[str, str] = {}
         own_ids = []

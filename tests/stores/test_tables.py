@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from checkout_rec.catalogue import CatalogueItem
+from checkout_rec.catalogue import CatalogueItem, Listing
 from checkout_rec.errors import Refusal
 from checkout_rec.stores.tables import put_catalogue, read_catalogue, set_stock
 
@@ -23,8 +23,8 @@ async def test_a_catalogue_edit_keeps_other_fields_and_moves_a_barcode(store):
     )
 
     assert sorted(await read_catalogue(store), key=lambda item: item.item_id) == [
-        CatalogueItem(item_id="jam", barcodes=["2"]),
-        CatalogueItem(item_id="tea", name="Tea", price=2, barcodes=["1"]),
+        Listing(item_id="jam", barcodes=["2"]),
+        Listing(item_id="tea", name="Tea", price=2, barcodes=["1"]),
     ]
 
 
@@ -36,3 +36,7 @@ async def test_a_barcode_never_belongs_to_two_items(store):
 
     await asyncio.gather(*(put_catalogue(store, [item]) for item in rivals))
     assert sum(len(item.barcodes) for item in await read_catalogue(store)) == 1
+
+
+def test_what_is_stored_of_an_item_can_be_read():
+    assert Listing._fields == tuple(CatalogueItem.model_fields)

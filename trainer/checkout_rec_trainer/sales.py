@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from checkout_rec.catalogue import Aliases, CatalogueItem
+from checkout_rec.catalogue import Aliases, Listing
 from checkout_rec.engine.screening import is_text
 from checkout_rec.ids import text_key
 from checkout_rec.kernels import kernel
@@ -102,7 +102,7 @@ class Categories:
 def sales_of(
     lines: pl.LazyFrame,
     key_of_customer: Callable[[str], int],
-    catalogue: Iterable[CatalogueItem] = (),
+    catalogue: Iterable[Listing] = (),
 ) -> Sales:
     listed = {item.item_id: item for item in catalogue}
     lines = _with_aliases(lines, Aliases(listed.values()))
@@ -206,7 +206,7 @@ def _numbered(column: pl.Series) -> tuple[list[str], np.ndarray]:
 
 
 def _wordings(
-    lines: pl.LazyFrame, column: str, item_ids: list[str], listed: dict[str, CatalogueItem]
+    lines: pl.LazyFrame, column: str, item_ids: list[str], listed: dict[str, Listing]
 ) -> tuple[list[str | None], dict[str, list[str]]]:
     """What the catalogue calls each item, or else its latest receipt, and what others did."""
     time = pl.col("time")

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from checkout_rec.catalogue import Aliases, CatalogueItem
+from checkout_rec.catalogue import Aliases, CatalogueItem, Listing
 from checkout_rec.engine.screening import NOT_GOODS, is_text, restricted_by
 from checkout_rec.rules import Rules
 
@@ -72,7 +72,10 @@ def screen_items(items: Iterable[Described], rules: Rules | None = None) -> Scre
 
 
 def as_listed(
-    items: Iterable[Described], catalogue: Iterable[CatalogueItem], *, with_unsold: bool = False
+    items: Iterable[Described],
+    catalogue: Iterable[Listing | CatalogueItem],
+    *,
+    with_unsold: bool = False,
 ) -> Iterator[Described]:
     """The items with the catalogue's words in place of their receipts'."""
     listed = {item.item_id: item for item in catalogue}

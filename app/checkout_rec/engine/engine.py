@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from checkout_rec.catalogue import Aliases, CatalogueItem
+from checkout_rec.catalogue import Aliases, Listing
 from checkout_rec.engine import outlook, strategies
 from checkout_rec.engine.asks import REASONS, STRATEGIES, Answer, Ask, Offer
 from checkout_rec.engine.counts import PRICE
@@ -49,10 +49,10 @@ class Engine:
     def set_stock(self, store_id: str, out_of_stock: Collection[str]) -> None:
         self._steering.set_stock(store_id, out_of_stock)
 
-    def set_catalogue(self, catalogue: Iterable[CatalogueItem]) -> None:
+    def set_catalogue(self, catalogue: Iterable[Listing]) -> None:
         """Takes every item with its codes. An item that was listed before stays so."""
 
-        def enlisted(items: Iterator[CatalogueItem]) -> Iterator[CatalogueItem]:
+        def enlisted(items: Iterator[Listing]) -> Iterator[Listing]:
             while some := list(islice(items, _LISTED_AT_ONCE)):
                 self.enlist(some)
                 yield from some
@@ -64,7 +64,7 @@ class Engine:
         self._steering.aliases_changed()
         self._steering.items_changed(changed)
 
-    def enlist(self, listed: Sequence[CatalogueItem]) -> None:
+    def enlist(self, listed: Sequence[Listing]) -> None:
         """Takes some items of the catalogue, without their codes."""
         changed = self.scene.items.enlist(listed)
         self.scene.items_changed()

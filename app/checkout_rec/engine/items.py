@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from checkout_rec.catalogue import Aliases, CatalogueItem
+from checkout_rec.catalogue import Aliases, Listing
 from checkout_rec.engine.screening import is_text
 from checkout_rec.engine.wording import Wording
 from checkout_rec.ids import text_key
@@ -139,7 +139,7 @@ class Items:
         self.names, self.cells = names, cells
         self._index(range(len(self)))
 
-    def enlist(self, listed: Sequence[CatalogueItem]) -> list[int]:
+    def enlist(self, listed: Sequence[Listing]) -> list[int]:
         """Takes distinct items' entries in the catalogue, and gives their rows."""
         rows: list[int] = self.add([item.item_id for item in listed]).tolist()
         self.names.set_listed(rows, [item.name for item in listed])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import orjson
 
-from checkout_rec.catalogue import CatalogueItem
+from checkout_rec.catalogue import Listing
 from checkout_rec.engine.engine import Engine
 from checkout_rec.engine.live import copied
 from checkout_rec.models.saved import Model
@@ -18,7 +18,6 @@ from checkout_rec.stores.protocol import Store
 
 log = logging.getLogger(__name__)
 Listener = Callable[[Receipt], None]
-_item_of = CatalogueItem.model_validate_json
 _BATCH = 512
 _TRICKLE = 16  # a shorter batch than this was the end of the log
 _FEW_ITEMS = 2_000  # the loop can take in this many without holding up requests
@@ -36,7 +35,7 @@ class LiveEngine:
         self._lock = asyncio.Lock()
         self._terms = Terms(None, {}, terms.catalogue)
         self._seen_catalogue = terms.catalogue
-        self.engine.set_catalogue(map(_item_of, terms.catalogue.values()))
+        self.engine.set_catalogue(map(Listing.decode, terms.catalogue.values()))
         self.obey(terms)
         self.engine.warm_up()
 
@@ -86,16 +85,15 @@ class LiveEngine:
         if len(changed) > _FEW_ITEMS or len(new) < len(old) + added:
             return False
         if all(self._keeps_aliases(old.get(item_id), new[item_id]) for item_id in changed):
-            self.engine.enlist([_item_of(new[item_id]) for item_id in changed])
+            self.engine.enlist([Listing.decode(new[item_id]) for item_id in changed])
         elif len(new) <= _FEW_ITEMS:
-            self.engine.set_catalogue(map(_item_of, new.values()))
+            self.engine.set_catalogue(map(Listing.decode, new.values()))
         else:
             return False
         return True
 
     def _keeps_aliases(self, old: bytes | None, new: bytes) -> bool:
-        item = _item_of(new)
-        was = _item_of(old) if old else None
-        codes = (was.barcodes, was.code_prefixes) if was else ([], [])
-        has_same_codes = (item.barcodes, item.code_prefixes) == codes
-        return has_same_codes and self.engine.aliases(item.item_id) == item.item_id
+        item = Listing.decode(new)
+        was = Listing.decode(old) if old else Listing(item.item_id)
+        codes = [(list(each.barcodes), list(each.code_prefixes)) for each in (was, item)]
+        return codes[0] == codes[1] and self.engine.aliases(item.item_id) == item.item_id

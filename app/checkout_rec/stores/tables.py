@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from checkout_rec.catalogue import CatalogueItem
+from checkout_rec.catalogue import CatalogueItem, Listing
 from checkout_rec.errors import EditConflict, Refusal, StoreUnavailable
 from checkout_rec.rules import Rules
 from checkout_rec.stores.protocol import Entry, Store
@@ -75,9 +75,9 @@ def _restocked(quantities: Mapping[str, float], old: bytes | None) -> bytes:
     return orjson.dumps(sorted(still_out | newly_out))
 
 
-async def read_catalogue(store: Store) -> list[CatalogueItem]:
+async def read_catalogue(store: Store) -> list[Listing]:
     entries = await store.entries(CATALOGUE)
-    return [CatalogueItem.model_validate_json(value) for value, _ in entries.values() if value]
+    return [Listing.decode(value) for value, _ in entries.values() if value]
 
 
 async def put_catalogue(store: Store, items: Iterable[CatalogueItem]) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import orjson
 import polars as pl
 
-from checkout_rec.catalogue import Aliases, CatalogueItem
+from checkout_rec.catalogue import Aliases, Listing
 from checkout_rec.errors import Refusal
 from checkout_rec.service.customers import read_tombstones
 from checkout_rec.service.experiments.planning import save_traffic
@@ -115,7 +115,10 @@ def _applied(shop: "Shop") -> Applied:
     return Applied(**orjson.loads(shop.run(shop.store.entry(ARCHIVE, _KEY)).value or b"{}"))
 
 
-def _digest(catalogue: list[CatalogueItem]) -> str:
-    codes = [(item.item_id, item.barcodes, item.code_prefixes) for item in catalogue]
-    aliased = sorted(entry for entry in codes if entry[1] or entry[2])
+def _digest(catalogue: list[Listing]) -> str:
+    aliased = sorted(
+        (item.item_id, item.barcodes, item.code_prefixes)
+        for item in catalogue
+        if item.barcodes or item.code_prefixes
+    )
     return blake2b(orjson.dumps(aliased), digest_size=8).hexdigest()
