@@ -115,29 +115,25 @@ class Items:
                     self._members.setdefault(name, []).append(rows)
         return np.concatenate(self._members.get(self.categories[category], [self.category_of[:0]]))
 
-    def describe(
-        self, rows: list[int], lines: Iterable[Line], are_latest: Iterable[bool], known: int
-    ) -> list[int]:
-        """Takes what a receipt says, and gives the rows that it changed.
+    def reworded(self, rows: list[int], lines: Iterable[Line]) -> list[tuple[int, Line]]:
+        """The lines that say something else than their items' latest receipts."""
+        return [
+            (row, line)
+            for row, line in zip(rows, lines, strict=True)
+            if self.cells.differs(row, line.category) or self.names.differs(row, line.name)
+        ]
 
-        Rows from `known` on have come with this receipt.
-        """
-        changed = []
-        for row, line, is_latest in zip(rows, lines, are_latest, strict=False):
-            was_named = not line.name or row >= known or self.names[row]
-            if not was_named and is_text(self.ids[row]):
-                self.names.remember(row, self.ids[row])  # by which it has been judged so far
-            is_renamed = self.names.hear(row, line.name, is_latest)
-            if self.cells.hear(row, line.category, is_latest) or is_renamed:
-                changed.append(row)
-        if changed:
-            self._index(changed)
-        return changed
+    def describe(self, row: int, line: Line, *, is_latest: bool, is_new: bool) -> bool:
+        """Takes what a receipt says, and gives whether the row needs `index`."""
+        if line.name and not is_new and not self.names[row] and is_text(self.ids[row]):
+            self.names.remember(row, self.ids[row])  # by which it has been judged so far
+        is_renamed = self.names.hear(row, line.name, is_latest)
+        return self.cells.hear(row, line.category, is_latest) or is_renamed
 
     def describe_all(self, names: Wording, cells: Wording) -> None:
         """Before any catalogue is taken."""
         self.names, self.cells = names, cells
-        self._index(range(len(self)))
+        self.index(range(len(self)))
 
     def enlist(self, listed: Sequence[Listing]) -> list[int]:
         """Takes distinct items' entries in the catalogue, and gives their rows."""
@@ -148,7 +144,7 @@ class Items:
         prices = [NO_PRICE if item.price is None else item.price for item in listed]
         self._prices[rows] = self.facts["price"][rows] = prices
         self.facts["flags"][rows] |= IN_CATALOGUE
-        self._index(rows)
+        self.index(rows)
         return rows
 
     def set_aliases(self, aliases: Aliases) -> list[int]:
@@ -162,7 +158,7 @@ class Items:
         for target, row in zip(targets, self._merged, strict=True):
             self.names.inherit(target, row)
             self.cells.inherit(target, row)
-        self._index(targets)
+        self.index(targets)
         return [*unmerged, *self._merged, *targets]
 
     def _point_merged(self) -> list[int]:
@@ -171,7 +167,8 @@ class Items:
         put_rows(self.table, self.keys[self._merged], targets.astype(np.int64))
         return targets.tolist()
 
-    def _index(self, rows: Sequence[int]) -> None:
+    def index(self, rows: Sequence[int]) -> None:
+        """Brings their facts in line with their names and categories."""
         cells = list(zip(self.cells.take(rows), self.cells.others(rows), strict=True))
         number_of = {label: self._number_of(Label(*label)) for label in dict.fromkeys(cells)}
         labels, at = list(map(number_of.__getitem__, cells)), np.fromiter(rows, np.int64)

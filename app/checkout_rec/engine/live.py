@@ -1,7 +1,6 @@
 """The shop as its receipts show it now. A snapshot of it belongs to no model."""
 
-from collections.abc import Callable, Iterable
-from itertools import repeat
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -68,8 +67,15 @@ class Live:
         known = len(self.items)
         rows = self.items.add(list(sold))
         self.fit_items()
-        are_latest = self._are_latest(rows, receipt.time_ms)
-        changed = self.items.describe(rows.tolist(), sold.values(), are_latest, known)
+        changed = [
+            row
+            for row, line in self.items.reworded(rows.tolist(), sold.values())
+            if self.items.describe(
+                row, line, is_latest=self._is_latest(row, receipt.time_ms), is_new=row >= known
+            )
+        ]
+        if changed:
+            self.items.index(changed)
         self.count(
             np.array([receipt.time_ms]),
             np.array([text_key(receipt.store_id)]),
@@ -158,13 +164,11 @@ class Live:
             state=saved.state.copy(),
         )
 
-    def _are_latest(self, rows: np.ndarray, time_ms: int) -> Iterable[bool]:
-        """For each row, whether it has not sold since."""
+    def _is_latest(self, row: int, time_ms: int) -> bool:
+        """Whether the item has not sold since."""
         state = self.counts.state[0]
-        if time_ms >= state["newest_ms"]:
-            return repeat(True)
-        clock = state["clock"] - (state["newest_ms"] - time_ms) / DAY_MS
-        return (self.counts.items[rows, c.LAST_SOLD] <= clock + c.SAME_MOMENT_DAYS).tolist()
+        clock = state["clock"] - max(state["newest_ms"] - time_ms, 0) / DAY_MS
+        return bool(self.counts.items[row, c.LAST_SOLD] <= clock + c.SAME_MOMENT_DAYS)
 
     def _resize_store_items(self, extra: int) -> None:
         old = self.counts.store_items

@@ -54,6 +54,9 @@ class Wording:
             for row, texts in zip(rows, self._others.take(rows), strict=True)
         ]
 
+    def differs(self, row: int, text: str | None) -> bool:
+        return bool(text) and text != self._latest[row]
+
     def hear(self, row: int, text: str | None, is_latest: bool = False) -> bool:
         """Takes what a receipt says, and gives whether that is news."""
         if not text or text == (latest := self._latest[row]):

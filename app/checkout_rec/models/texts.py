@@ -15,7 +15,9 @@ class Texts:
     def __init__(self, packed: np.ndarray, places: np.ndarray) -> None:
         """`packed` has a mark around each entry, and its first is empty. `places` picks entries."""
         self._packed, self._places = packed, places
-        self._bytes, self._marks = packed.data, np.flatnonzero(packed == _MARK_BYTE)
+        # One at a time, a memoryview is read several times as fast as an array.
+        self._bytes, self._place_of = packed.data, places.data
+        self._marks = np.flatnonzero(packed == _MARK_BYTE).data
         self._edits: dict[int, str] = {}
         self._length = len(places)
 
@@ -35,10 +37,10 @@ class Texts:
         return self._length
 
     def __getitem__(self, row: int) -> str:
-        if row in self._edits or row >= len(self._places):
+        if row in self._edits or row >= len(self._place_of):
             return self._edits.get(row, "")
-        place = self._places.item(row)
-        return str(self._bytes[self._marks.item(place) + 1 : self._marks.item(place + 1)], "utf-8")
+        place, marks = self._place_of[row], self._marks
+        return self._bytes[marks[place] + 1 : marks[place + 1]].tobytes().decode()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.take(range(len(self))))
