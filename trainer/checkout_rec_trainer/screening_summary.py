@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from checkout_rec.catalogue import Aliases, CatalogueItem, Listing
+from checkout_rec.catalogue import Aliases, Listing
 from checkout_rec.engine.screening import NOT_GOODS, is_text, restricted_by
 from checkout_rec.rules import Rules
 
@@ -73,7 +73,7 @@ def screen_items(items: Iterable[Described], rules: Rules | None = None) -> Scre
 
 def as_listed(
     items: Iterable[Described],
-    catalogue: Iterable[Listing | CatalogueItem],
+    catalogue: Iterable[Listing],
     *,
     with_unsold: bool = False,
 ) -> Iterator[Described]:

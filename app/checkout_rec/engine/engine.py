@@ -165,7 +165,6 @@ class Engine:
         assert request is not None
         for strategy in STRATEGIES:
             self.rank(self._available(strategy), request)
-        self.scene.best_eligible(request, len(ids) + 1)
         reason_for(0, request.cart, request.past, self.scene.live.counts, request.day)
         outlook.next_categories(self.scene, request)
         if self.scene.model and self.scene.model.ctrec:
@@ -200,14 +199,14 @@ class Engine:
             else reason_for(row, request.cart, request.past, counts, request.day)
         )
         cart_item = None if partner == MISSING else items.ids[partner]
-        shown = self._price(row), items.image_urls[row] or None
         return Offer(
             items.ids[row],
             items.names[row],
             round(score, 6),
             REASONS[reason],
             cart_item,
-            *shown,
+            self._price(row),
+            items.image_urls[row] or None,
         )
 
     def _price(self, row: int) -> float | None:

@@ -81,9 +81,10 @@ class LiveEngine:
     def _edit_catalogue(self, old: Mapping[str, bytes], new: Mapping[str, bytes]) -> bool:
         """Whether the change was small enough to make in place."""
         changed = [item_id for item_id, entry in new.items() if old.get(item_id) != entry]
-        added = sum(item_id not in old for item_id in changed[:_FEW_ITEMS])
-        if len(changed) > _FEW_ITEMS or len(new) < len(old) + added:
+        if len(changed) > _FEW_ITEMS:
             return False
+        if len(new) < len(old) + sum(item_id not in old for item_id in changed):
+            return False  # some have gone, and an engine unlists nothing
         if all(self._keeps_aliases(old.get(item_id), new[item_id]) for item_id in changed):
             self.engine.enlist([Listing.decode(new[item_id]) for item_id in changed])
         elif len(new) <= _FEW_ITEMS:

@@ -41,7 +41,7 @@ def import_catalogue(
     from checkout_rec_trainer.importing.findings import Findings
     from checkout_rec_trainer.importing.item_lists import read_catalogue_file
     from checkout_rec_trainer.importing.options import Options
-    from checkout_rec_trainer.screening_summary import as_listed, screen_items
+    from checkout_rec_trainer.screening_summary import Described, screen_items
 
     options = Options(named_columns(column, CATALOGUE_ROLES), decimal=decimal, encoding=encoding)
     items, columns = read_catalogue_file(file, options, findings := Findings())
@@ -50,8 +50,9 @@ def import_catalogue(
         with open_shop(Settings()) as shop:
             shop.run(put_catalogue(shop.store, items))
             rules, _ = shop.run(read_rules(shop.store))
-    worded = (item for item in items if item.name or item.category)
-    findings.notes += screen_items(as_listed((), worded, with_unsold=True), rules).sentences()
+    described = (Described(item.item_id, item.name, item.category) for item in items)
+    worded = (item for item in described if item.name or item.category)
+    findings.notes += screen_items(worded, rules).sentences()
     counts = {"items": len(items), "barcodes": sum(len(item.barcodes) for item in items)}
     _report(counts, columns, findings, dry_run=dry_run, as_json=as_json)
 
