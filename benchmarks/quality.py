@@ -61,14 +61,14 @@ def _strategies(model, replay):
 
 
 def _hidden_item(by_als, shop, model, replay):
-    only_new = strategy_of(replay.engine, model.default_strategy, only_new=True)
+    only_new = strategy_of(replay.engine, "blend", only_new=True)
     contenders = _strategies(model, replay) | {"`only_new`": only_new}
     contenders |= Baselines(replay).contenders() | {"implicit ALS": by_als}
     backtest = run_backtest(replay, contenders)
     summaries = {name: backtest.summary(name) for name in contenders}
     table(
         f"One item hidden in each of {len(backtest):,} later receipts of {shop.title}, with 95% "
-        f"intervals. The default is `{model.default_strategy}`.",
+        "intervals. `only_new` is the blend's.",
         ["", *MEASURES, "coverage"],
         [
             [name, *(measure_text(got, measure) for measure in MEASURES), f"{got['coverage']:.1%}"]

@@ -4,7 +4,7 @@ import json
 
 from benchmarks.tables import measuring, table
 from benchmarks.trained import scratch
-from checkout_rec.engine.request import STRATEGIES
+from checkout_rec.rules import STRATEGIES
 from checkout_rec_trainer.simulator.shop import SHOPS
 from tests.support.server import Installation
 
@@ -17,7 +17,7 @@ def run(plan):
             installation.invoke("simulate", folder / "export.csv", "--shop", kind, *size)
             installation.invoke("import", folder / "export.csv")
             result = json.loads(installation.invoke("evaluate", "--json"))
-            default, measures = result["default_strategy"], result["strategies"]
+            default, measures = "blend", result["strategies"]
             row = [kind, result["questions"], f"`{default}`"]
             baselines = measures.keys() - {*STRATEGIES, "only_new"}
             for measure in ("hit@1", "hit@10"):

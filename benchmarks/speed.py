@@ -16,14 +16,14 @@ from benchmarks.datasets import DATA
 from benchmarks.load import OFFERS, beside, case, gets, in_turns, pinned_server, posts
 from benchmarks.tables import table
 from benchmarks.trained import scratch
-from checkout_rec.engine.request import STRATEGIES
+from checkout_rec.rules import DEFAULT_STRATEGY, STRATEGIES
 from tests.support.redis_server import RedisServer, free_port, wait_until
 
 PEER = "peer: FastAPI, implicit ALS, Redis"
 
 
 def run(plan, shop):
-    asks, default = posts(OFFERS, shop.questions), shop.manifest["default_strategy"]
+    asks, default = posts(OFFERS, shop.questions), DEFAULT_STRATEGY
     with (
         _peer(shop) as peer,
         pinned_server(shop, "redis") as (server, on_redis),

@@ -6,8 +6,9 @@ from datetime import UTC, datetime, timedelta
 import orjson
 import pytest
 
-from checkout_rec.engine.request import STRATEGIES, Request
+from checkout_rec.engine.request import Request
 from checkout_rec.errors import UserError
+from checkout_rec.rules import STRATEGIES
 from checkout_rec.service.timing import ms_of
 from checkout_rec_trainer.archive.shop import open_shop
 from checkout_rec_trainer.offline import engine_of

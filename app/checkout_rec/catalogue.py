@@ -22,6 +22,8 @@ class CatalogueItem(Document):
     name: Text | None = None
     category: Text | None = None
     price: Price | None = None
+    cost: Price | None = Field(default=None, description="Per unit; 0 means not entered")
+    parent_id: Id | None = Field(default=None, description="Shared by the sizes of one product")
     image_url: Annotated[str, Field(max_length=2_000, pattern=r"^(https?://|/)")] | None = None
     barcodes: list[Id] = Field(default_factory=list, description="Other codes that mean this item")
     code_prefixes: list[Id] = Field(
@@ -40,6 +42,8 @@ class Listing(NamedTuple):
     name: str | None = None
     category: str | None = None
     price: float | None = None
+    cost: float | None = None
+    parent_id: str | None = None
     image_url: str | None = None
     barcodes: Sequence[str] = ()
     code_prefixes: Sequence[str] = ()

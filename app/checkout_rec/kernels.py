@@ -17,7 +17,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic, overload
+from numba.extending import intrinsic, overload, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -64,6 +64,11 @@ loop = _compiler(**_WITHOUT_REFERENCE_COUNTS)
 threaded_kernel = _compiler(nogil=True)
 # For small functions of inner loops: a real call would count references to each array it is given.
 inline = _compiler(inline="always")
+
+
+def also_in_kernels(function: Function) -> Function:
+    """For arithmetic that Python does on whole arrays and kernels on single numbers."""
+    return cast(Function, register_jitable(inline="always")(function))
 
 
 def direct(function: Function) -> Function:

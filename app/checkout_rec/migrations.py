@@ -3,7 +3,9 @@
 Archives and backups need Polars, so theirs are in checkout_rec_trainer/migrations.py.
 """
 
-from struct import Struct
+from io import BytesIO
+from math import nan
+from struct import Struct, iter_unpack, pack
 from typing import Any
 
 from checkout_rec.errors import UserError
@@ -18,10 +20,41 @@ def newer_format(what: str, found: object) -> UserError:
 
 
 def log_entry(fields: list[Any]) -> list[Any]:
-    """Format 2 adds the till's time where it was wrong."""
+    """Format 2 adds each line's cost, and the till's time where it was wrong."""
     if fields[0] != 1:
         raise newer_format("The receipt log", fields[0])
-    return [2, *fields[1:], None]
+    return [2, *fields[1:-1], [[*line, None] for line in fields[-1]], None]
+
+
+def logged_offers(rows: bytes, found: int = 1) -> bytes:
+    """Format 2 adds to each row what is needed to learn from it. Zeros there teach nothing."""
+    if found != 1:
+        raise newer_format("The offers log", found)
+    return b"".join(rows[at : at + 62] + bytes(55) for at in range(0, len(rows), 62))
+
+
+def activity_file(name: str, data: bytes) -> bytes:
+    """Format 2 adds money, and counts an offer as taken if any item offered was."""
+    import numpy as np
+
+    if name.endswith(".waiting"):
+        return logged_offers(data)
+    if name.endswith(".outcomes"):
+        old = np.frombuffer(data, np.uint8).reshape(-1, 20)
+        added = np.frombuffer(pack("<Bfff", 0, nan, nan, 0), np.uint8)
+        return np.hstack([np.delete(old, 18, axis=1), np.tile(added, (len(old), 1))]).tobytes()
+    source, target = BytesIO(data), BytesIO()
+    timeline, sizes = np.load(source), np.load(source)
+    payments = [
+        old[:56]
+        + bytes(8)
+        + b"".join(pack("<qddd", k, 1, nan, nan) for (k,) in iter_unpack("<q", old[56:]))
+        for old in map(source.read, sizes.tolist())
+    ]
+    np.save(target, np.pad(np.delete(timeline, 4, axis=1).astype(float), ((0, 0), (0, 4))))
+    np.save(target, np.fromiter(map(len, payments), np.int64))
+    np.save(target, np.frombuffer(b"".join(payments), np.uint8))
+    return target.getvalue()
 
 
 def redis_sale_marks(stored: bytes) -> list[tuple[int, ...]]:
@@ -32,14 +65,14 @@ def redis_sale_marks(stored: bytes) -> list[tuple[int, ...]]:
 
 
 def live_snapshot(manifest: dict[str, Any], arrays: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 adds the archived sales and a column for items given away, and renames `tape`."""
+    """Format 2 adds the archived sales and two columns of the items, and renames `tape`."""
     import numpy as np
 
     if manifest["format"] != 1:
         raise newer_format("The snapshot of live counts", manifest["format"])
     added = {"archived": np.zeros((6, 0), np.int64)}
     if "items" in arrays:
-        added["items"] = np.pad(arrays["items"], ((0, 0), (0, 1)))
+        added["items"] = np.pad(arrays["items"], ((0, 0), (0, 2)))
         added["recent_baskets"] = arrays["tape"]
         fields = arrays["state"].dtype.descr
         added["state"] = arrays["state"].view(

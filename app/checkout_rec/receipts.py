@@ -25,6 +25,7 @@ class Line(NamedTuple):
     price: float | None = None  # per unit
     category: str | None = None
     name: str | None = None
+    cost: float | None = None  # per unit; tills write 0 where nobody has entered one
 
 
 class Receipt(NamedTuple):

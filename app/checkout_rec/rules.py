@@ -2,12 +2,16 @@
 
 from functools import reduce
 from operator import getitem
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self, get_args
 
 import orjson
 from pydantic import AwareDatetime, Field, ValidationError, model_validator
 
 from checkout_rec.fields import Document, Id, Price, Text
+
+Strategy = Literal["earn", "blend", "ctransrec", "ctransrec+ctrec", "popular"]
+STRATEGIES: tuple[str, ...] = get_args(Strategy)
+DEFAULT_STRATEGY = "earn"
 
 
 class Timed(Document):
@@ -48,6 +52,7 @@ class Boost(Timed):
 class StoreRules(Document):
     """An offer must pass both the chain's rules and its store's."""
 
+    default_strategy: Strategy | None = Field(default=None, description="`earn` if absent")
     blocked_items: list[Id] = []
     blocked_categories: list[Text] = []
     allowed_items: list[Id] | None = Field(default=None, description="Within reach of the counter")

@@ -12,6 +12,7 @@ from checkout_rec.service.experiments.definitions import start_experiment
 from checkout_rec.service.experiments.report import report_experiment
 from checkout_rec.service.keys import create_key, list_keys, revoke_key
 from checkout_rec.service.rule_edits import read_rules
+from checkout_rec.service.sync.starts import appraiser_for
 from checkout_rec.settings import Settings
 from checkout_rec.stores import table_names as tables
 from checkout_rec.stores.catalogue import put_catalogue, read_catalogue
@@ -49,7 +50,9 @@ def furnish(shop):
 
 def contents(shop):
     store, current = shop.store, shop.models.current()
-    report = shop.run(report_experiment(store, shop.settings, "test"))
+    report = shop.run(
+        report_experiment(store, shop.settings, appraiser_for(store, shop.settings), "test")
+    )
     return {
         "lines": stored(shop, "receipt_id", "customer_id", "item_id"),
         "secret": shop.secret,

@@ -8,9 +8,9 @@ import pytest
 
 from checkout_rec.errors import UserError
 from checkout_rec.service.privacy import erase, set_opt_out
+from checkout_rec.spreadsheets import as_text
 from checkout_rec.stores.stock import set_stock
 from checkout_rec_trainer.archive.shop import open_shop
-from checkout_rec_trainer.reports.due import as_text
 from checkout_rec_trainer.reports.page import write_report
 from tests.support.server import Installation
 

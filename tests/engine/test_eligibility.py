@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 from checkout_rec.catalogue import Listing
 from checkout_rec.engine.engine import Engine
-from checkout_rec.engine.request import STRATEGIES, Request
+from checkout_rec.engine.request import Request
 from checkout_rec.engine.rules.prepared import ItemList
 from checkout_rec.receipts import DAY_MS, Line
-from checkout_rec.rules import Rules
+from checkout_rec.rules import STRATEGIES, Rules
 from tests.support.engine import START_MS, Till, sale
 
 

@@ -14,7 +14,8 @@ from tests.support.server import Installation
 SCRIPT = """
 import json
 from checkout_rec.engine.history.record import basket_of, with_basket
-from checkout_rec.engine.request import STRATEGIES, Request
+from checkout_rec.engine.request import Request
+from checkout_rec.rules import STRATEGIES
 from checkout_rec.models.saved import Model
 from checkout_rec.settings import Settings
 from checkout_rec.stores.model_store import ModelStore

@@ -5,7 +5,7 @@ import pytest
 from checkout_rec.errors import UserError
 from checkout_rec.ids import text_key
 from checkout_rec.receipts import DAY_MS
-from checkout_rec.service.attribution.runs import read_results
+from checkout_rec.service.attribution.summary import summarise_activity
 from checkout_rec.service.experiments.definitions import (
     Experiment,
     read_experiments,
@@ -13,6 +13,7 @@ from checkout_rec.service.experiments.definitions import (
     stop_experiment,
 )
 from checkout_rec.service.serving import activity, assignment
+from checkout_rec.service.sync.starts import appraiser_for
 from checkout_rec.stores.connect import open_store
 from tests.support.offers import Till, eventually
 from tests.support.stores import NOON_MS
@@ -90,17 +91,17 @@ async def test_requests_that_take_no_part_or_name_nothing(tills):
     assert {await till.ask(None, at=at) for at in range(40)} == {"blend"}
 
 
-def test_arms_get_their_shares_and_none_shadows_the_first_other_arm():
+def test_arms_get_their_shares_and_none_shadows_each_other_arm():
     percents = {"none": 10, "default:only_new@v1": 60, "popular": 30}
     experiment = Experiment(1, "test", percents, NOON_MS)
     units = range(2**53, 2**64, 2**64 // 1000)
 
     assert Counter(map(experiment.arm_index, units)) == {0: 100, 1: 600, 2: 300}
-    assert [arm[2:] for arm in experiment.arms] == [
-        (None, True, "v1", False),
-        (None, True, "v1", True),
-        ("popular", False, None, True),
-    ]
+    assert {experiment.arm_for(0, unit)[2:] for unit in range(4)} == {
+        (None, True, "v1", False, 0),
+        ("popular", False, None, False, 1),
+    }
+    assert experiment.arm_for(2, 0)[2:] == ("popular", False, None, True, 0)
 
 
 @pytest.mark.parametrize(
@@ -173,5 +174,7 @@ async def test_with_the_store_down_arms_hold_and_memory_is_bounded(
         till.activity._store = store
         async with till.activity.running():
             pass  # stopping flushes
-        timeline, _ = await read_results(store, redis_settings)
-    assert timeline[:, 1].sum() == 50
+        summary = await summarise_activity(
+            store, redis_settings, appraiser_for(store, redis_settings), 1
+        )
+    assert summary["totals"]["requests"] == 50

@@ -13,15 +13,19 @@ from checkout_rec.clock import now_ms
 from checkout_rec.errors import UserError
 from checkout_rec.ids import customer_key
 from checkout_rec.receipts import DAY_MS, Line
-from checkout_rec.service.attribution import matching, pending, runs
-from checkout_rec.service.attribution.files import AttributionFiles, Checkpoint
+from checkout_rec.service.attribution import pending, reading, runs
+from checkout_rec.service.attribution.checkpoint import Checkpoint
+from checkout_rec.service.attribution.files import AttributionFiles
 from checkout_rec.service.attribution.offer_log import ROWS, Batch
+from checkout_rec.service.attribution.payments import Payment
 from checkout_rec.service.attribution.progress import write_off_lost_offers
-from checkout_rec.service.attribution.timeline import describe_timeline
+from checkout_rec.service.attribution.records import OUTCOMES
+from checkout_rec.service.attribution.summary import summarise_activity
 from checkout_rec.service.experiments.definitions import start_experiment, stop_experiment
 from checkout_rec.service.experiments.planning import plan_experiment
 from checkout_rec.service.experiments.report import report_experiment
 from checkout_rec.service.privacy import erase
+from checkout_rec.service.sync.starts import appraiser_for
 from checkout_rec.stores.catalogue import put_catalogue
 from tests.support.offers import Till
 from tests.support.stores import NOON_MS
@@ -32,7 +36,11 @@ pytestmark = pytest.mark.anyio
 class Shop:
     def __init__(self, store, settings, monkeypatch):
         self.store, self.settings, self._monkeypatch = store, settings, monkeypatch
-        monkeypatch.setattr(runs, "FLUSH_WAIT_SECONDS", 0)
+        monkeypatch.setattr(reading, "FLUSH_WAIT_SECONDS", 0)
+
+    @property
+    def parts(self):
+        return self.store, self.settings, appraiser_for(self.store, self.settings)
 
     @asynccontextmanager
     async def till(self, arm="blend"):
@@ -41,17 +49,18 @@ class Shop:
         async with till.activity.running():
             yield till
 
-    async def attribute(self, *, later_ms=2 * runs.GRACE_MS):
+    async def attribute(self, *, later_ms=2 * runs.GRACE_MS, trims=("offers", "receipts")):
         with self._monkeypatch.context() as patch:
             patch.setattr(runs, "now_ms", lambda: now_ms() + later_ms)
-            positions = await runs.attribute(self.store, self.settings)
-        for log, through in positions.items():
-            await self.store.trim(log, through)
+            positions = await runs.attribute(*self.parts)
+        for log in trims:
+            await self.store.trim(log, positions[log])
 
     async def arm(self):
-        before = await report_experiment(self.store, self.settings, "test")
+        before = await report_experiment(*self.parts, "test")
+        await self.attribute(trims={"offers"})
+        assert await report_experiment(*self.parts, "test") == before
         await self.attribute()
-        assert await report_experiment(self.store, self.settings, "test") == before
         (arm,) = before["arms"].values()
         return arm
 
@@ -60,15 +69,17 @@ class Shop:
         return arm["receipts"], arm["offers"], arm["taken"]
 
     async def totals(self):
-        timeline, _ = await runs.read_results(self.store, self.settings)
-        return describe_timeline(timeline, 24, now_ms())["totals"]
+        totals = (await summarise_activity(*self.parts, 24))["totals"]
+        return {
+            name: totals[name] for name in ("requests", "receipts", "offers", "taken", "take_rate")
+        }
 
     def files(self, suffix):
         return list(Path(self.settings.archive_location).glob(f"activity/*.{suffix}"))
 
     def payments(self):
         (path,) = self.files("checkpoint")
-        return list(map(matching.Payment.unpack, Checkpoint.decode(path.read_bytes()).payments))
+        return list(map(Payment.unpack, Checkpoint.decode(path.read_bytes()).payments))
 
     def pending(self):
         return np.frombuffer(b"".join(path.read_bytes() for path in self.files("waiting")), ROWS)
@@ -79,7 +90,7 @@ def shop(store, settings, monkeypatch):
     return Shop(store, settings, monkeypatch)
 
 
-async def test_a_sale_counts_once_by_its_last_offer(shop):
+async def test_a_sale_counts_once_and_is_taken_if_it_holds_any_item_offered(shop):
     async with shop.till() as till:
         for sale, bought in [("1", "jam"), ("2", "tea"), ("3", "rye")]:
             for item in ("tea", "jam", None):
@@ -93,9 +104,9 @@ async def test_a_sale_counts_once_by_its_last_offer(shop):
         await till.pay("never asked", "tea", customer="ada")
 
     arm = await shop.arm()
-    assert [arm[name] for name in ("receipts", "offers", "taken", "taken_any")] == [4, 3, 1, 2]
+    assert [arm[name] for name in ("receipts", "offers", "taken")] == [4, 3, 2]
     assert (arm["items_per_receipt"], arm["revenue_per_receipt"]) == (3, 5)
-    assert list((await shop.totals()).values()) == [12, 4, 3, 1, 2, 1 / 3]
+    assert list((await shop.totals()).values()) == [12, 4, 3, 2, 2 / 3]
 
 
 async def test_none_shows_nothing_and_learns_what_is_bought_anyway(shop):
@@ -106,7 +117,6 @@ async def test_none_shows_nothing_and_learns_what_is_bought_anyway(shop):
 
     assert await shop.counts() == (4, 0, 0)
     assert (await shop.arm())["bought_anyway_rate"] == 0.25
-    assert (await shop.arm())["any_bought_rate"] == 0.25
     assert (await shop.totals())["offers"] == 0
 
 
@@ -144,7 +154,7 @@ async def test_a_request_with_its_own_strategy_is_counted_outside_the_experiment
         await till.pay("2", "jam")
 
     assert await shop.counts() == (1, 1, 1)
-    assert list((await shop.totals()).values()) == [3, 2, 2, 0, 1, 0]
+    assert list((await shop.totals()).values()) == [3, 2, 2, 1, 0.5]
 
 
 async def test_a_checkout_offer_is_judged_by_the_next_visit(shop):
@@ -193,7 +203,7 @@ async def test_runs_at_the_same_time_count_once_and_leave_few_files(shop, monkey
         async with shop.till() as till:
             await till.ask(sale)
             await till.pay(sale)
-        await asyncio.gather(*(runs.attribute(shop.store, shop.settings) for _ in range(3)))
+        await asyncio.gather(*(runs.attribute(*shop.parts) for _ in range(3)))
 
     assert await shop.counts() == (16, 16, 16)
     assert len(shop.files("checkpoint")) == 1
@@ -232,7 +242,7 @@ async def test_a_sale_is_matched_across_segments_and_only_those_are_rewritten(sh
     await till.pay("long", "tea")
 
     arm = await shop.arm()
-    assert [arm[name] for name in ("receipts", "taken", "taken_any")] == [1, 0, 1]
+    assert [arm[name] for name in ("receipts", "taken")] == [1, 1]
     assert len(shop.pending()) == 5
     assert (len(before), len(shop.files("waiting"))) == (4, 2)
     after = set(shop.files("waiting"))
@@ -249,7 +259,7 @@ async def test_attribution_needs_no_more_memory_as_unpaid_offers_pile_up(
         rows["sale"], rows["asked_ms"] = 1 + turn * len(rows) + np.arange(len(rows)), now_ms()
         await store.append("offers", Batch.of(1, [rows.tobytes()], []).encode())
         tracemalloc.start()
-        await runs.attribute(store, settings)
+        await runs.attribute(store, settings, appraiser_for(store, settings))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
 
@@ -264,12 +274,12 @@ async def test_attribution_in_a_wrong_archive_is_refused_and_loses_nothing(shop,
     wrong = shop.settings.model_copy(update={"archive": str(tmp_path / "wrong")})
 
     with pytest.raises(UserError, match="CHECKOUT_REC_ARCHIVE"):
-        await runs.attribute(shop.store, wrong)
+        await runs.attribute(shop.store, wrong, shop.parts[2])
     assert not (tmp_path / "wrong").exists()
     assert await shop.counts() == (1, 1, 1)
 
     await write_off_lost_offers(shop.store, wrong)
-    await runs.attribute(shop.store, wrong)
+    await runs.attribute(shop.store, wrong, shop.parts[2])
     assert len(list(tmp_path.glob("wrong/activity/*.checkpoint"))) == 1
 
 
@@ -287,12 +297,12 @@ async def test_an_erased_customer_leaves_the_pending_offers(shop, later_ms):
 
 def test_large_chunks_are_not_rewritten(sqlite_settings):
     files = AttributionFiles(sqlite_settings, NOON_MS)
-    large = np.zeros(300_000, matching.OUTCOMES)
-    first = files.with_outcomes([], large)
-    both = files.with_outcomes(first, large)
+    large = np.zeros(300_000, OUTCOMES)
+    first = files.with_rows([], large, "outcomes")
+    both = files.with_rows(first, large, "outcomes")
 
     assert both[:1] == first
-    assert len(files.outcomes(both)) == 600_000
+    assert len(files.rows(both, OUTCOMES)) == 600_000
 
 
 async def test_before_any_training_the_plan_works_from_posted_receipts(shop):
@@ -300,6 +310,36 @@ async def test_before_any_training_the_plan_works_from_posted_receipts(shop):
     for number in range(120):
         line = Line("tea", 1, 9 + number % 3)
         await till.pay(str(number), line, at=NOON_MS + number % 4 * DAY_MS)
-    plan = await plan_experiment(shop.store, 50, 50)
+    plan = await plan_experiment(*shop.parts, 50, 50)
 
     assert (plan["receipts_per_day"], plan["mean"], plan["days"]) == (30, 10, 7)
+
+
+async def test_money_is_broken_down_and_stays_the_same_once_it_is_settled(shop):
+    listed = [
+        CatalogueItem(item_id="tea", name="Tea", category="Drinks", price=3, cost=1),
+        CatalogueItem(item_id="jam", category="Spreads", price=4),
+    ]
+    await put_catalogue(shop.store, listed)
+    async with shop.till() as till:
+        await till.ask("1", "tea")
+        await till.ask("1", "jam")
+        await till.pay("1", Line("tea", 2, 2.5), Line("jam", 1, 4, cost=3), Line("rye", 1, 9))
+        await till.ask("2", "tea", store="s2")
+        await till.pay("2", Line("rye", 1, 9), store="s2")
+    before = await summarise_activity(*shop.parts, 24)
+    await shop.attribute(trims={"offers"})
+
+    def figures(rows, label):
+        return [
+            [row[name] for name in (label, "offers", "taken", "sales", "profit")] for row in rows
+        ]
+
+    assert figures(before["by_item"], "item_id") == [["tea", 2, 1, 5, 3], ["jam", 1, 1, 4, 1]]
+    assert figures(before["by_category"], "category")[0] == ["Drinks", 2, 1, 5, 3]
+    assert figures(before["by_store"], "store_id") == [["s1", 1, 1, 9, 4], ["s2", 1, 0, 0, 0]]
+    assert figures([before["totals"]], "receipts") == [[2, 2, 1, 9, 4]]
+    assert (await summarise_activity(*shop.parts, 24))["by_item"] == before["by_item"]
+    await shop.attribute(later_ms=5 * DAY_MS, trims={"offers"})
+    assert len(shop.files("days")) == 1
+    assert (await summarise_activity(*shop.parts, 24 * 7))["by_store"] == before["by_store"]

@@ -35,7 +35,9 @@ def test_a_test_from_start_to_report(trained_home, tmp_path, redis_server):
             sale["customer_id"] = f"card-{number}"
             last = on_any_worker(server, cart=["spaghetti", "whole-milk"], **sale)
             assert last["arm"] == first["arm"]
-            assert (last["model_version"] == older) == (older in last["arm"])
+            assert last["arm"] == "none" or (last["model_version"] == older) == (
+                older in last["arm"]
+            )
             assert bool(last["items"]) == (last["arm"] != "none")
             taken = [offer["item_id"] for offer in last["items"] if number % 2]
             server.checkout(items=["spaghetti", *taken], time="2024-03-01T12:00:00Z", **sale)
@@ -64,14 +66,14 @@ def test_a_test_from_start_to_report(trained_home, tmp_path, redis_server):
     assert totals["taken"] == sum(counts["taken"] for counts in expected.values())
     assert "too early to tell" in shop.invoke("experiment", "report", "spring")
     assert json.loads(shop.invoke("experiment", "list", "--json")) == listed
-    assert plan["summary"] in shop.invoke("experiment", "plan", "--lift", 80)
+    assert f"Run for {plan['days']} days" in shop.invoke("experiment", "plan", "--lift", 80)
 
 
 def test_mistakes_are_told_in_words(tmp_path):
     shop = Installation(tmp_path / "home")
     start = ("experiment", "start", "spring", "--arm")
 
-    assert "blend=90" in shop.run(*start, "blend", status=2).stderr
+    assert "earn=90" in shop.run(*start, "blend", status=2).stderr
     assert "twice" in shop.run(*start, "blend=50", "--arm", "blend=50", status=1).stderr
     assert "experiment list" in shop.run("experiment", "stop", "spring", status=1).stderr
     assert "Import a till export" in shop.run("experiment", "plan", status=1).stderr

@@ -8,10 +8,10 @@ import pytest
 from scipy import stats
 
 from checkout_rec.receipts import DAY_MS
-from checkout_rec.service.attribution.matching import OUTCOMES
+from checkout_rec.service.attribution.records import OUTCOMES
 from checkout_rec.service.experiments import statistics
 from checkout_rec.service.experiments.definitions import Experiment
-from checkout_rec.service.experiments.planning import measure_traffic, plan_of
+from checkout_rec.service.experiments.planning import Spread, measure_traffic, plan_of
 from checkout_rec.service.experiments.report import report_of
 from checkout_rec_trainer.lines import RECEIPT
 from checkout_rec_trainer.simulator.shop import simulate
@@ -64,6 +64,7 @@ def daily_reports(receipts, seed, percents, lift=0.0, *, by_customer=True):
     outcomes["arm"] = arm_of[owner]
     outcomes["items"] = receipts["items"]
     outcomes["revenue"] = receipts["revenue"].to_numpy() * (1 + lift * (outcomes["arm"] == 0))
+    outcomes["profit"] = outcomes["revenue"]
     experiment = Experiment(1, "test", percents, 0)
     day = (time_ms - time_ms[0]) // DAY_MS
     for end in np.searchsorted(day, np.arange(day[-1] + 1), side="right"):
@@ -102,17 +103,67 @@ def test_this_shop_would_fool_an_interval_that_ignores_repeat_customers(receipts
     assert np.mean(alarms) > 2 * statistics.ALPHA
 
 
-def test_the_planned_lift_is_found_about_as_often_as_the_plan_says(lines, receipts):
-    plan = plan_of(traffic_of(lines.lazy()), 2, 50)
-    lift = next(row["lift_percent"] for row in plan["detectable"] if row["days"] == 14) / 100
-    fortnight = receipts.filter(pl.col("time_ms") < pl.col("time_ms").min() + 14 * DAY_MS)
-    runs = [list(daily_reports(fortnight, seed, HALVES, lift)) for seed in range(60)]
-
-    assert plan["days"] is None  # so few customers can never show 2%
-    assert plan_of(traffic_of(lines.lazy()), 100 * lift + 0.01, 50)["days"] == 14
-    assert (
-        0.6 < np.mean([run[-1]["arms"]["blend"]["verdict"] == "sells more" for run in runs]) < 0.95
+def test_the_planned_lift_on_whole_receipts_is_found_as_often_as_the_plan_says(lines, receipts):
+    plan = plan_of(traffic_of(lines.lazy()), Spread(1.0, 1.0, True), 2, 50)
+    lift = next(
+        row["whole_receipts_lift_percent"] for row in plan["detectable"] if row["days"] == 14
     )
+    fortnight = receipts.filter(pl.col("time_ms") < pl.col("time_ms").min() + 14 * DAY_MS)
+    ends = [list(daily_reports(fortnight, seed, HALVES, lift / 100))[-1] for seed in range(60)]
+    lows = [end["arms"]["blend"]["lift"]["revenue_per_receipt"]["relative"]["low"] for end in ends]
+
+    assert 0.6 < np.mean(np.array(lows) > 0) < 0.95
+
+
+def test_the_planned_added_profit_is_found_as_often_as_the_plan_says(lines):
+    traffic, rng = traffic_of(lines.lazy()), np.random.default_rng(0)
+    spread = Spread(0.3, 0.1 * 0.9 * 2**2, True)  # one sale in ten adds an item with a margin of 2
+    row = plan_of(traffic, spread, 2, 50)["detectable"][1]
+    sales = round(traffic.receipts_per_day * row["days"] / 2)
+    chances = [0.1 + row["added_profit"] / 1000 / 2, 0.1]
+    verdicts = [
+        verdict_of(outcomes_of(*(2 * (rng.random(sales) < chance) for chance in chances)))
+        for _ in range(100)
+    ]
+
+    assert plan_of(traffic, spread, row["lift_percent"] + 1e-6, 50)["days"] == row["days"] == 14
+    assert 0.6 < verdicts.count("sells more") / len(verdicts) < 0.95
+
+
+def test_earlier_spending_narrows_the_interval_for_whole_receipts():
+    rng = np.random.default_rng(0)
+    wealth = rng.lognormal(3, 0.8, 4_000)
+    outcomes = outcomes_of(*(wealth * rng.uniform(0.8, 1.2, len(wealth))).reshape(2, -1))
+
+    def lift():
+        arm = report_of(Experiment(1, "test", HALVES, 0), outcomes)["arms"]["blend"]
+        return arm["lift"]["revenue_per_receipt"]["relative"]
+
+    plain = lift()
+    outcomes["usual_spending"] = wealth
+    adjusted = lift()
+
+    assert adjusted["low"] < 0 < adjusted["high"]
+    assert adjusted["high"] - adjusted["low"] < (plain["high"] - plain["low"]) / 4
+
+
+def test_a_gain_in_the_category_does_not_hide_a_loss_on_whole_receipts():
+    outcomes = outcomes_of([8, 10] * 200, [9, 11] * 200)
+    outcomes["category_profit"] = outcomes["arm"] == 0
+
+    assert verdict_of(outcomes) == "sells less"
+
+
+def test_without_a_single_purchase_the_interval_is_not_a_point():
+    outcomes = outcomes_of([10] * 200, [10] * 200)
+    outcomes["category_profit"], outcomes["items"] = 0, 2
+    added = report_of(Experiment(1, "test", HALVES, 0), outcomes)["arms"]["blend"]["added_profit"]
+
+    assert added["low"] < added["estimate"] == 0 < added["high"]
+
+
+def verdict_of(outcomes):
+    return report_of(Experiment(1, "test", HALVES, 0), outcomes)["arms"]["blend"]["verdict"]
 
 
 def test_traffic_is_the_same_from_lines_as_from_receipts(lines, receipts):
@@ -127,7 +178,9 @@ def outcomes_of(*revenues):
     outcomes = np.zeros(sum(map(len, revenues)), OUTCOMES)
     outcomes["unit"] = np.arange(len(outcomes))
     outcomes["arm"] = np.repeat(np.arange(len(revenues)), list(map(len, revenues)))
-    outcomes["revenue"] = np.concatenate(revenues)
+    outcomes["items"] = 1
+    for measure in ("revenue", "profit", "category_profit"):
+        outcomes[measure] = np.concatenate(revenues)
     return outcomes
 
 

@@ -43,8 +43,8 @@ def test_shopify_variants_take_their_products_title(tmp_path):
     mug,Mug,,Default Title,MUG,9,
     """
     assert catalogue(tmp_path, text) == {
-        "TEE-S": {"name": "Tee - S", "category": "Clothes", "price": 15},
-        "Tee - M": {"category": "Clothes", "price": 16},
+        "TEE-S": {"name": "Tee - S", "category": "Clothes", "price": 15, "parent_id": "tee"},
+        "Tee - M": {"category": "Clothes", "price": 16, "parent_id": "tee"},
         "MUG": {"name": "Mug", "price": 9},
     }
 
@@ -73,3 +73,12 @@ def test_an_age_restricts_an_item_and_a_denial_or_a_toys_age_does_not(tmp_path):
     flags = [item.get("age_restricted", False) for item in catalogue(tmp_path, text).values()]
 
     assert flags == [True] * 4 + [False] * 4
+
+
+def test_costs_and_parents_are_read_and_a_cost_of_zero_sets_nothing(tmp_path):
+    text = "SKU,Name,Cost price,Parent SKU\nTEE-S,Tee,4.5,TEE\nCAP,Cap,0,\n"
+
+    assert catalogue(tmp_path, text) == {
+        "TEE-S": {"name": "Tee", "cost": 4.5, "parent_id": "TEE"},
+        "CAP": {"name": "Cap"},
+    }

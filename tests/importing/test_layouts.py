@@ -166,3 +166,16 @@ def test_an_email_address_is_the_id_only_where_there_is_no_other(tmp_path):
 
     assert column(read(written(tmp_path, text)), "customer_id") == ["a@example.com"]
     assert column(read(written(tmp_path, text + "7")), "customer_id") == ["7"]
+
+
+@pytest.mark.parametrize(
+    ("header", "costs"), [("Unit cost", [3, None, 3]), ("COGS", [1.5, None, 3])]
+)
+def test_a_cost_is_kept_per_unit_and_zero_means_not_entered(tmp_path, header, costs):
+    text = f"""\
+    Receipt,Date,Item,Qty,Price,{header}
+    1,2024-03-01,tea,2,4,3
+    1,2024-03-01,jam,1,4,0
+    2,2024-03-02,tea,-1,4,-3
+    """
+    assert column(read(written(tmp_path, text)), "cost") == costs

@@ -7,6 +7,7 @@ from checkout_rec.rules import Rules
 
 WINDOW = {"starts": "2031-03-01T08:00:30.250000+05:30", "ends": "2031-04-01T08:00:00Z"}
 STORE_RULES = {
+    "default_strategy": "blend",
     "blocked_items": ["honey"],
     "blocked_categories": ["Sweets"],
     "allowed_items": ["tulips"],
@@ -162,6 +163,32 @@ def test_a_model_can_be_rolled_back_and_released(installation, server, open_page
     assert not models.current().held
 
 
+def test_the_first_page_shows_the_money_of_a_till_that_asks_after_every_scan(server, open_page):
+    server.call("PUT", "/v1/rules", {"pins": [{"item_id": "honey"}]})
+    for number in range(4):
+        sale = {"store_id": "=money", "receipt_id": f"money-{number}"}
+        lines = [{"item_id": "spaghetti", "price": 1}]
+        assert server.offers(cart=["spaghetti"], **sale) == ["honey"]
+        if number:
+            server.ask(cart=["spaghetti", "honey"], **sale)
+            lines.append({"item_id": "honey", "price": 5, "cost": 3})
+        server.checkout(items=lines, **sale)
+    page = open_page("/dashboard")
+
+    expect(page.get_by_role("group", name="Sales from taken offers")).to_contain_text("15.00")
+    expect(page.get_by_role("group", name="Profit from taken offers")).to_contain_text("6.00")
+    expect(page.get_by_role("group", name="Take rate")).to_contain_text("75.0%")
+    expect(page.get_by_text("simulated")).to_be_hidden()
+    page.get_by_role("button", name="Store").click()
+    expect(page.get_by_role("row", name="=money")).to_contain_text("15.00")
+    with page.expect_download() as saved:
+        page.get_by_role("button", name="Download CSV").click()
+    assert saved.value.suggested_filename == "offers-by-store.csv"
+    assert '"\'=money",4,3,0.75,15.0,6.0,' in saved.value.path().read_text("utf-8-sig")
+    page.get_by_role("link", name="Speed").click()
+    expect(page.get_by_role("group", name="Median latency")).to_contain_text("ms")
+
+
 def test_an_experiment_is_started_plotted_and_stopped(server, open_page):
     page = open_page("/dashboard", section="Experiments")
     page.on("dialog", lambda dialog: dialog.accept())
@@ -174,7 +201,7 @@ def test_an_experiment_is_started_plotted_and_stopped(server, open_page):
 
     page.get_by_role("button", name="Stop").click()
 
-    expect(page.get_by_role("img", name="blend: +100%").first).to_be_visible()
+    expect(page.get_by_role("img", name="earn: +100%").first).to_be_visible()
     assert not server.call("GET", "/v1/experiments")["experiments"][0]["running"]
 
 

@@ -56,7 +56,7 @@ def test_null_and_empty_mean_absent_and_a_tills_own_fields_are_ignored(running_s
 
     (receipt,) = logged_since(running_shop, start)
     assert receipt[:4] == ("sparse", "", None, None)
-    assert receipt.lines == [("spaghetti", 1, None, "1102", None)]
+    assert receipt.lines == [("spaghetti", 1, None, "1102", None, None)]
     assert len(shop_server.offers(n=None, cart=None, at=None, strategy=None, only_new=None)) == 1
 
 

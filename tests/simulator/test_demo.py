@@ -37,12 +37,22 @@ def test_the_demo_serves_a_shop_of_its_own_and_leaves_nothing(tmp_path):
                 for url, page, key in links
             }
             picture = client.get(links[0][0] + offer["image_url"])
+            url, _, admin_key = links[-1]
+            client.headers["Authorization"] = f"Bearer {admin_key}"
+            month = client.get(f"{url}/v1/activity?hours=720").json()
+            (test,) = client.get(f"{url}/v1/experiments").json()["experiments"]
+            report = client.get(
+                f"{url}/v1/experiments/report", params={"name": test["name"]}
+            ).json()
         finally:
             demo.terminate()
 
     assert demo.returncode == 0
     assert "synthetic" in printed
-    assert offer["item_id"] == "tomato-sauce"
+    assert month["simulated"] and report["simulated"] and not test["running"]
+    assert month["totals"]["sales"] > month["totals"]["profit"] > month["totals"]["added_profit"]
+    assert report["arms"]["earn"]["added_profit"]["high"] > 0
+    assert "cart of spaghetti: Tomato" in printed
     assert offer["name"] in printed
     assert picture.headers["content-type"] == "image/svg+xml"
     assert roles == {"till": "till", "display": "display", "dashboard": "admin"}

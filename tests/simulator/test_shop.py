@@ -122,7 +122,7 @@ def test_the_command_writes_the_plain_layout_and_spares_an_existing_file(tmp_pat
 
     assert "synthetic" in first.output
     assert written.startswith(
-        "receipt_id,time,store_id,customer_id,item_id,quantity,price,category,name\n"
+        "receipt_id,time,store_id,customer_id,item_id,quantity,price,category,name,cost\n"
     )
     assert isinstance(second.exception, UserError)
     assert file.read_text() == written

@@ -19,6 +19,8 @@ def sales_from(baskets, customers=None, categories=None, days=None):
         starts=np.cumsum([0, *map(len, baskets)]),
         items=items,
         prices=np.ones(len(items), np.float32),
+        costs=np.full(len(items), np.nan, np.float32),
+        is_prompted=np.zeros(len(items), bool),
         item_ids=[f"item {row}" for row in range(count)],
         item_names=[None] * count,
         item_categories=categories or [None] * count,

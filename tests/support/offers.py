@@ -2,11 +2,11 @@
 
 import asyncio
 
-from checkout_rec.catalogue import Aliases
 from checkout_rec.clock import now_ms
-from checkout_rec.engine.request import Offer
+from checkout_rec.engine.request import Answer, Offer
 from checkout_rec.ids import customer_key
 from checkout_rec.service.serving.activity import Activity
+from checkout_rec.service.sync.starts import appraiser_for
 from checkout_rec.stores.connect import installation_secret
 from tests.support.stores import NOON_MS, receipt
 
@@ -20,7 +20,7 @@ async def eventually(condition):
 class Till:
     def __init__(self, store, settings, secret):
         self.store, self.secret = store, secret
-        self.activity = Activity(store, settings, Aliases)
+        self.activity = Activity(store, settings, appraiser_for(store, settings))
 
     @staticmethod
     async def at(store, settings):
@@ -37,7 +37,7 @@ class Till:
         if sale.claiming:
             await sale.claiming
         offers = [Offer(item, item.title(), 0.5, "popular", None, 1.5, None)] if item else []
-        self.activity.offered(sale, offers)
+        self.activity.offered(sale, Answer("blend", offers))
         return sale.arm and sale.arm.name
 
     async def pay(self, receipt_id, *items, offer=None, at=NOON_MS, **fields):

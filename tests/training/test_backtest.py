@@ -62,4 +62,7 @@ def test_the_default_beats_every_baseline_in_other_kinds_of_shop(kind):
     result = evaluate(sales, Options(threads=1), 0.2)
 
     ndcg = {name: measures["ndcg@10"] for name, measures in result["strategies"].items()}
-    assert ndcg[result["default_strategy"]] > max(ndcg[name] for name in BASELINES)
+    assert ndcg["blend"] > max(ndcg[name] for name in BASELINES)
+    margins = {name: each["margin_on_hits"] for name, each in result["strategies"].items()}
+    assert margins["earn"] > margins["popular"] > 0
+    assert result["margins"]["cost"] == 1

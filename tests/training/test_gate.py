@@ -18,7 +18,7 @@ def contest(model, new_hits, live_hits, questions=1_000):
         return Answers(ranks=np.where(np.arange(questions) < hits, 0, MISS).tolist())
 
     numbers = list(range(questions))
-    both = {model.default_strategy: answers(new_hits), LIVE: answers(live_hits)}
+    both = {"blend": answers(new_hits), LIVE: answers(live_hits)}
     return Trained(model, {}, Backtest(both, times_ms=numbers[::-1], units=numbers))
 
 

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 
 from checkout_rec.clock import iso_time
-from checkout_rec.engine.request import STRATEGIES
 from checkout_rec.engine.retrieval.schema import SOURCES
 from checkout_rec.ids import text_key
+from checkout_rec.rules import STRATEGIES
 from checkout_rec_trainer.archive.shop import open_shop
 from checkout_rec_trainer.backtesting.replay import Replay
 from checkout_rec_trainer.fitting.examples import Collector, batch_of, fit_mixture

@@ -12,6 +12,7 @@ from tests.upgrade.homes import FIXTURES, STORES, answers_of, releases, reply_to
 
 # These tell of the program or of today's date, and not of what is stored.
 NOT_STORED = {"built_in_restricted_terms", "days"}
+DROPPED = {"taken_any", "any_bought_rate"}
 
 
 class OldShop(NamedTuple):
@@ -75,11 +76,30 @@ def with_first_offer_alone(reply):
     return reply | {"items": [item | {"score": None} for item in reply["items"][:1]]}
 
 
+def with_old_default(request):
+    """It was `blend` in the fixtures' shop."""
+    is_offer = request["url"] == "/v1/recommendations"
+    return request | {"params": {"strategy": "blend"} | request["params"]} if is_offer else request
+
+
+def in_todays_measures(report):
+    """An offer is now taken if any item offered was, and the summary speaks of profit."""
+    arms = {
+        name: {field: arm[field] for field in arm.keys() - DROPPED} | {"taken": arm["taken_any"]}
+        for name, arm in report.get("arms", {}).items()
+    }
+    return {name: report[name] for name in report.keys() - {"summary"}} | (
+        {"arms": arms} if arms else {}
+    )
+
+
 def assert_same_answers(shop, *topics):
     for topic in topics:
         for answer in shop.expected["answers"][topic]:
             request = answer["request"]
-            replies = [reply_to(shop.server.client, request), answer["reply"]]
+            replies = [reply_to(shop.server.client, with_old_default(request)), answer["reply"]]
+            if topic == "experiments":
+                replies[1] = in_todays_measures(replies[1])
             if topic == "keys":  # a restore does not keep their order
                 replies = [sorted(reply["keys"], key=itemgetter("key_id")) for reply in replies]
             if topic == "offers" and replies[0].get("strategy") == "blend":

@@ -14,6 +14,7 @@ SCHEMA = pl.Schema(
         "price": pl.Float64(),  # per unit
         "category": pl.String(),
         "name": pl.String(),
+        "cost": pl.Float64(),  # per unit
     }
 )
 # Lines that agree on these columns are one receipt.

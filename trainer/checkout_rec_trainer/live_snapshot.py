@@ -4,6 +4,7 @@ from itertools import chain
 
 from checkout_rec.engine.catalogue.items import Items
 from checkout_rec.engine.catalogue.wording import Wording
+from checkout_rec.engine.live.counts import sold_lines
 from checkout_rec.engine.live.sales import LiveSales, Snapshot
 from checkout_rec.engine.screening.terms import OwnTerms, matches_in_name
 from checkout_rec.models.key_table import MISSING
@@ -24,10 +25,11 @@ def live_after(sales: Sales) -> LiveSales:
     )
     live = LiveSales(items)
     stores = Items.keys_of(sales.store_ids)[sales.store]
+    lines = sold_lines(sales.items, sales.prices, sales.costs, sales.is_prompted)
     for first in range(0, len(sales), _RECEIPTS_AT_ONCE):
         end = first + _RECEIPTS_AT_ONCE
         starts = sales.starts[first : end + 1]
-        live.count(sales.time_ms[first:end], stores[first:end], starts, sales.items, sales.prices)
+        live.count(sales.time_ms[first:end], stores[first:end], starts, lines)
     return live
 
 

@@ -3,6 +3,7 @@
 from checkout_rec.engine.engine import Engine
 from checkout_rec.errors import UserError
 from checkout_rec.models.saved import Model
+from checkout_rec.service.attribution.reading import read_estimates
 from checkout_rec.service.sync.config_cache import NO_CHECKPOINT, ConfigCache
 from checkout_rec.service.sync.live_engine import LiveEngine, Start
 from checkout_rec_trainer.archive.derived import current_live
@@ -20,4 +21,7 @@ def engine_of(shop: Shop, *, may_allow_restricted: bool = True) -> Engine:
     if constraints.rules and not may_allow_restricted:
         constraints.rules.rules.allow_restricted = False
     start = Start(current_live(shop).snapshot(), NO_CHECKPOINT)
-    return shop.run(LiveEngine.build(shop.store, model, start, constraints)).engine
+    engine = shop.run(LiveEngine.build(shop.store, model, start, constraints)).engine
+    if learned := shop.run(read_estimates(shop.store, shop.settings)):
+        engine.appraiser.use(learned[1])
+    return engine

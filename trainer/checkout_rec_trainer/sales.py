@@ -9,11 +9,14 @@ import polars as pl
 
 from checkout_rec.catalogue import Aliases, Listing
 from checkout_rec.engine.catalogue.words import is_text
-from checkout_rec.ids import text_key
+from checkout_rec.ids import sale_key, text_key
 from checkout_rec.kernels import kernel
 from checkout_rec.models.context import NO_CATEGORY
 from checkout_rec.receipts import DAY_MS, QUANTITY_DECIMALS, category_names
+from checkout_rec.service.attribution.records import PROMPTED
 from checkout_rec_trainer.lines import RECEIPT, RECEIPT_KEY
+
+NONE_PROMPTED = np.zeros(0, PROMPTED)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,8 @@ class Sales:
     starts: np.ndarray  # (receipts + 1,) int64: receipt r is items[starts[r]:starts[r + 1]]
     items: np.ndarray  # (lines,) int32
     prices: np.ndarray  # (lines,) float32; NaN if unknown
+    costs: np.ndarray  # likewise
+    is_prompted: np.ndarray  # (lines,) bool: bought because it was offered
     item_ids: list[str]
     item_names: list[str | None]
     item_categories: list[str | None]  # as the shop writes them: "Dairy|Organic"
@@ -68,6 +73,8 @@ class Sales:
             starts=self.starts[: receipts + 1],
             items=self.items[:lines],
             prices=self.prices[:lines],
+            costs=self.costs[:lines],
+            is_prompted=self.is_prompted[:lines],
             item_ids=self.item_ids[:items],
             item_names=self.item_names[:items],
             item_categories=self.item_categories[:items],
@@ -103,11 +110,18 @@ def sales_of(
     lines: pl.LazyFrame,
     key_of_customer: Callable[[str], int],
     catalogue: Iterable[Listing] = (),
+    prompted: np.ndarray = NONE_PROMPTED,
+    *,
+    is_unprompted: bool = False,
 ) -> Sales:
+    """`prompted` are PROMPTED purchases. They are marked, or with `is_unprompted` left out."""
     listed = {item.item_id: item for item in catalogue}
     lines = _with_aliases(lines, Aliases(listed.values()))
     receipts = _receipts(lines)
     bought = _purchases(lines, receipts)
+    bought = bought.with_columns(is_prompted=_is_prompted(bought, receipts, lines, prompted))
+    if is_unprompted:
+        bought = bought.filter(~pl.col("is_prompted"))
     sizes = np.bincount(bought["row"], minlength=len(receipts))
     receipts = receipts.filter(sizes > 0)
     item_ids, items = _numbered(bought["item_id"])
@@ -122,6 +136,8 @@ def sales_of(
         starts=np.append(0, sizes[sizes > 0].cumsum()),
         items=items,
         prices=bought["price"].to_numpy(writable=True),
+        costs=bought["cost"].to_numpy(writable=True),
+        is_prompted=bought["is_prompted"].to_numpy(),
         item_ids=item_ids,
         item_names=names,
         item_categories=categories,
@@ -158,7 +174,7 @@ def _purchases(lines: pl.LazyFrame, receipts: pl.DataFrame) -> pl.DataFrame:
         lines.select(
             "quantity",
             pl.col("item_id").cast(pl.Categorical),
-            pl.col("price").cast(pl.Float32),
+            pl.col("price", "cost").cast(pl.Float32),
             key=RECEIPT_KEY,
             place=shuffle,
         )
@@ -172,7 +188,8 @@ def _purchases(lines: pl.LazyFrame, receipts: pl.DataFrame) -> pl.DataFrame:
     is_new = net.select(pl.any_horizontal(place_and_item.ne_missing(place_and_item.shift())))
     firsts = is_new.to_series().arg_true()
     quantity = np.add.reduceat(net["quantity"].to_numpy(), firsts.to_numpy())
-    net = net.select("item_id", "price", row=(pl.col("place") // 2**32).cast(pl.UInt32))[firsts]
+    row = (pl.col("place") // 2**32).cast(pl.UInt32)
+    net = net.select("item_id", "price", "cost", row=row)[firsts]
     if (quantity < 0).any():
         customer = receipts["customer_id"].to_physical().cast(pl.Int64)[net["row"]]
         owners = (
@@ -182,6 +199,29 @@ def _purchases(lines: pl.LazyFrame, receipts: pl.DataFrame) -> pl.DataFrame:
         known = np.flatnonzero((owners >= 0) & is_returned)
         _take_back(quantity, known[np.argsort(owners[known], kind="stable")], owners)
     return net.filter(quantity.round(QUANTITY_DECIMALS) > 0)
+
+
+def _is_prompted(
+    bought: pl.DataFrame, receipts: pl.DataFrame, lines: pl.LazyFrame, prompted: np.ndarray
+) -> pl.Series:
+    if not len(prompted):
+        return pl.repeat(False, len(bought), eager=True)
+    time_ms = pl.col("time").dt.epoch("ms")
+    near = (
+        lines.filter(time_ms.is_in(pl.Series(prompted["time_ms"]).implode()))
+        .select("store_id", "receipt_id", "item_id", time_ms, key=RECEIPT_KEY)
+        .collect(engine="streaming")
+    )
+    known = set(prompted.tolist())
+    is_known = [
+        (time, sale_key(store_id, receipt_id), text_key(item_id)) in known
+        for store_id, receipt_id, item_id, time, _ in near.iter_rows()
+    ]
+    found = near.filter(pl.Series(is_known, dtype=pl.Boolean)).join(
+        receipts.select("key").with_row_index("row"), on="key"
+    )
+    line = pl.struct("row", pl.col("item_id").cast(pl.Categorical).to_physical()).hash()
+    return bought.select(line.is_in(found.select(line).to_series().implode())).to_series()
 
 
 @kernel

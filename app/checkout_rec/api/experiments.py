@@ -1,20 +1,34 @@
-"""Experiments, and the counts of offers over time."""
+"""Experiments, and what offers have sold and earned."""
 
+import asyncio
+from io import StringIO
 from typing import Annotated, Any
 
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import Field
 
 from checkout_rec.api import parts
-from checkout_rec.clock import now_ms
 from checkout_rec.fields import Document, Id
 from checkout_rec.service.attribution import timeline
-from checkout_rec.service.attribution.runs import read_results
+from checkout_rec.service.attribution.breakdown import LABELS, By
+from checkout_rec.service.attribution.summary import summarise_activity
 from checkout_rec.service.experiments import definitions
 from checkout_rec.service.experiments.planning import plan_experiment
 from checkout_rec.service.experiments.report import report_experiment
+from checkout_rec.spreadsheets import ENCODING, write_rows
 
 router = APIRouter(tags=["Experiments"])
+Hours = Annotated[int, Query(ge=1, le=timeline.KEPT_HOURS)]
+_ROWS_SHOWN = 20
+# A spreadsheet has no room to explain, so its headers do.
+_FIGURES = {
+    "offers": "offers",
+    "taken": "taken",
+    "take_rate": "take_rate",
+    "sales": "sales_from_taken_offers",
+    "profit": "profit_from_taken_offers",
+    "added_profit": "estimated_added_profit",
+}
 
 
 class NamedExperiment(Document):
@@ -24,7 +38,7 @@ class NamedExperiment(Document):
 class NewExperiment(NamedExperiment):
     arms: dict[Id, Annotated[float, Field(gt=0, le=100)]] = Field(
         description="Percent of traffic for `none` or each STRATEGY[:only_new][@MODEL_VERSION]",
-        examples=[{"blend": 50, "none": 50}],
+        examples=[{"earn": 50, "none": 50}],
     )
 
 
@@ -62,30 +76,46 @@ async def stop_experiment(
 async def report(
     name: Id, engines: parts.Engines, settings: parts.Settings, store: parts.Store
 ) -> dict[str, Any]:
-    """Each arm's figures, and its lift over `none`."""
+    """Each arm's figures, and the profit that it adds over `none`."""
     try:
-        return await report_experiment(store, settings, name, engines.engine.aliases)
+        return await report_experiment(store, settings, engines.appraiser, name)
     except definitions.UnknownExperiment as unknown:
         raise HTTPException(404, str(unknown)) from None
 
 
 @router.get("/v1/experiments/plan")
 async def plan(
+    engines: parts.Engines,
+    settings: parts.Settings,
     store: parts.Store,
     lift_percent: Annotated[float, Query(gt=0, le=1000)] = 2,
     none_percent: Annotated[float, Query(ge=0.1, le=99.9)] = 50,
 ) -> dict[str, Any]:
-    """How long a test must run to show a lift of the given size."""
-    return await plan_experiment(store, lift_percent, none_percent)
+    """How long a test must run to show an added profit of so many percent."""
+    return await plan_experiment(store, settings, engines.appraiser, lift_percent, none_percent)
 
 
 @router.get("/v1/activity", name="activity")
 async def get_activity(
+    engines: parts.Engines, settings: parts.Settings, store: parts.Store, hours: Hours = 24
+) -> dict[str, Any]:
+    """Offers, takes and money: over time, and for the best items, categories and stores."""
+    summary = await summarise_activity(store, settings, engines.appraiser, hours)
+    return summary | {f"by_{by}": summary[f"by_{by}"][:_ROWS_SHOWN] for by in LABELS}
+
+
+@router.get("/v1/activity.csv", response_class=Response)
+async def download_activity(
     engines: parts.Engines,
     settings: parts.Settings,
     store: parts.Store,
-    hours: Annotated[int, Query(ge=1, le=timeline.KEPT_HOURS)] = 24,
-) -> dict[str, Any]:
-    """Requests, offers and takes over time, with or without an experiment."""
-    counts, _ = await read_results(store, settings, engines.engine.aliases)
-    return timeline.describe_timeline(counts, hours, now_ms())
+    hours: Hours = 24,
+    by: By = "item",
+) -> Response:
+    """The same for every item, category or store, for a spreadsheet."""
+    summary, text = await summarise_activity(store, settings, engines.appraiser, hours), StringIO()
+    rows = ([row[name] for name in (*LABELS[by], *_FIGURES)] for row in summary[f"by_{by}"])
+    await asyncio.to_thread(write_rows, text, [*LABELS[by], *_FIGURES.values()], rows)
+    name = f"{'simulated-' * summary['simulated']}offers-by-{by}.csv"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(text.getvalue().encode(ENCODING), headers=headers, media_type="text/csv")

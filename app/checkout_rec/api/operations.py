@@ -15,7 +15,7 @@ from checkout_rec.service.observability.metrics import Metrics, latency_summary
 from checkout_rec.service.timing import moment_of
 
 router = APIRouter(tags=["Operations"])
-_FACTS = ("default_strategy", "validation", "receipts", "items", "customers", "cycles")
+_FACTS = ("validation", "receipts", "items", "customers", "cycles")
 _LISTED_VERSIONS = 20
 
 

@@ -14,6 +14,7 @@ from starlette.staticfiles import StaticFiles
 from checkout_rec.api import parts
 from checkout_rec.api.access import Caller, open_to, store_of
 from checkout_rec.clock import now_ms
+from checkout_rec.engine.request import Answer
 from checkout_rec.fields import Id
 
 HEARTBEAT_SECONDS = 0.5
@@ -103,7 +104,7 @@ async def clear_display(activity: parts.Activity, key: Caller, store_id: Id, lan
     store_id = store_of(key, store_id)
     # An empty answer that belongs to no sale reaches every worker, and changes no sale's outcome.
     no_sale = activity.open(store_id, None, lane_id, None, now_ms(), takes_part=False)
-    activity.offered(no_sale, [])
+    activity.offered(no_sale, Answer("", []))
 
 
 async def _events(

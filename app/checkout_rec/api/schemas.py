@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 
 from checkout_rec import limits
-from checkout_rec.engine.request import Reason, Strategy
+from checkout_rec.engine.request import Reason
 from checkout_rec.fields import Id, PlainId, Price, Text
+from checkout_rec.rules import Strategy
 
 
 def _spelled_out(value: object) -> object:
@@ -41,7 +42,7 @@ class OffersRequest(BaseModel):
     only_new: bool | None = Field(None, description="Only what this customer has never bought")
     at: Moment | None = Field(None, description="The time to answer for; now if absent")
     strategy: Annotated[Strategy, BeforeValidator(_with_plus)] | None = Field(
-        None, description="The model's best if absent"
+        None, description="The shop's default if absent"
     )
 
 
@@ -59,6 +60,7 @@ class CheckoutLine(BaseModel):
     item_id: Id
     quantity: Quantity | None = Field(None, description="1 if absent; negative for a return")
     price: Price | None = Field(None, description="Per unit")
+    cost: Price | None = Field(None, description="Per unit; 0 means not entered")
     category: Label | None = None
     name: Label | None = None
     age_restricted: bool | None = Field(None, description="True keeps the item out of offers")

@@ -49,7 +49,7 @@ class HotRoutes:
 
     def _recommend(self, key: Key, asked: OffersRequest) -> Awaitable[Reply]:
         request = request_of(self._config, key, asked)
-        return self._offers.recommend(request, asked.receipt_id, asked.lane_id)
+        return self._offers.recommend(request, asked.lane_id)
 
     async def _post_checkout(self, key: Key, query: bytes, body: bytes) -> Reply:
         n = CheckoutOptions.model_validate(_parameters(query)).n if query else None
@@ -92,6 +92,7 @@ def request_of(config: ConfigCache, key: Key, asked: OffersRequest) -> Request:
         asked.strategy,
         asked.at is None,
         tombstone,
+        asked.receipt_id,
     )
 
 
@@ -104,6 +105,7 @@ def _receipt_of(checkout: Checkout, key: Key) -> Receipt:
             line.price,
             as_age_restricted(line.category) if line.age_restricted else line.category or None,
             line.name or None,
+            line.cost or None,
         )
         for line in checkout.lines
     ]

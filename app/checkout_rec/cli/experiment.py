@@ -22,7 +22,7 @@ def _percents(arms: list[str]) -> dict[str, float]:
         try:
             percents[name] = float(percent.removesuffix("%"))
         except ValueError:
-            message = f"{arm!r} has no percentage. Write it as in blend=90."
+            message = f"{arm!r} has no percentage. Write it as in earn=90."
             raise typer.BadParameter(message, param_hint="--arm") from None
     return percents
 
@@ -39,7 +39,7 @@ def start(
         typer.Option(
             metavar="STRATEGY=PERCENT",
             help="Repeat for each arm. `none` shows no offer. A strategy takes the options "
-            ":only_new and @MODEL_VERSION, as in blend:only_new=45.",
+            ":only_new and @MODEL_VERSION, as in earn:only_new=45.",
         ),
     ],
     json: JsonFlag = False,
@@ -86,14 +86,19 @@ def list_(json: JsonFlag = False) -> None:
 def report(name: Name, json: JsonFlag = False) -> None:
     """Show what each arm sold. It is safe to look every day."""
     from checkout_rec.service.experiments.report import report_experiment
+    from checkout_rec.service.sync.starts import appraiser_for
 
-    found = with_store(lambda store, settings: report_experiment(store, settings, name))
+    found = with_store(
+        lambda store, settings: report_experiment(
+            store, settings, appraiser_for(store, settings), name
+        )
+    )
     if json:
         print_json(found)
         return
     state = "running for" if found["running"] else "stopped after"
     length = f"{found['days']:.1f} days" if found["days"] else "about an hour at most"
-    print(f"{name}: {state} {length}\n")
+    print(f"{name}: {state} {length}{', with simulated shoppers' * found['simulated']}\n")
     columns = [_column(arm) for arm in found["arms"].values()]
     rows = [(label, *(column[label] for column in columns)) for label in columns[0]]
     print_table(["", *found["arms"]], rows)
@@ -103,52 +108,70 @@ def report(name: Name, json: JsonFlag = False) -> None:
         "there are enough sales."
     )
     print(f"The traffic {split} the split (p = {found['split']['p_value']:.2g}).")
+    print(found["margins_summary"])
     print(printable(found["summary"]))
 
 
 def _column(arm: dict[str, Any]) -> dict[str, str]:
-    from checkout_rec.service.experiments.report import percent_range
+    from checkout_rec.service.experiments.report import with_range
 
     def figure(name: str, form: str) -> str:
         return "-" if arm[name] is None else format(arm[name], form)
 
     def lift(name: str, kind: str) -> str:
         interval = ((arm["lift"] or {}).get(name) or {}).get(kind)
-        return percent_range(interval) if interval else "-"
+        return with_range(interval) if interval else "-"
 
+    added = arm["added_profit"]
     return {
         "share of traffic": f"{arm['percent']:g}%",
         "receipts": figure("receipts", ","),
         "offers": figure("offers", ","),
-        "last offer taken": figure("taken", ","),
-        "any offer taken": figure("taken_any", ","),
+        "taken": figure("taken", ","),
+        "added profit per 1,000 sales": with_range(added, "+,.0f") if added else "-",
         "success rate": figure("success_rate", ".2%"),
         "bought anyway": figure("bought_anyway_rate", ".2%"),
         "  lift, in points": lift("success_rate", "difference").replace("%", ""),
-        "any offer bought, shown or not": figure("any_bought_rate", ".2%"),
         "items per receipt": figure("items_per_receipt", ",.2f"),
         "  lift in items": lift("items_per_receipt", "relative"),
         "revenue per receipt": figure("revenue_per_receipt", ",.2f"),
         "  lift in revenue": lift("revenue_per_receipt", "relative"),
+        "profit per receipt": figure("profit_per_receipt", ",.2f"),
+        "  lift in profit": lift("profit_per_receipt", "relative"),
         "verdict": arm["verdict"],
     }
 
 
 @commands.command()
 def plan(
-    lift: Annotated[float, typer.Option(metavar="PERCENT", help="The lift worth finding.")] = 2,
+    lift: Annotated[
+        float,
+        typer.Option(metavar="PERCENT", help="The added profit worth finding, against today's."),
+    ] = 2,
     none: Annotated[float, typer.Option(metavar="PERCENT", help="Who gets no offer.")] = 50,
     json: JsonFlag = False,
 ) -> None:
     """Say how long a test must run, from the shop's own receipts."""
     from checkout_rec.service.experiments.planning import plan_experiment
+    from checkout_rec.service.sync.starts import appraiser_for
 
-    found = with_store(lambda store, _: plan_experiment(store, lift, none))
+    found = with_store(
+        lambda store, settings: plan_experiment(
+            store, settings, appraiser_for(store, settings), lift, none
+        )
+    )
     if json:
         print_json(found)
         return
-    metric = found["metric"].replace("_", " ")
-    print(f"{found['receipts_per_day']:,.0f} receipts a day; {metric} is {found['mean']:,.2f}.\n")
-    rows = [(row["days"], f"{row['lift_percent']:.1f}%") for row in found["detectable"]]
-    print_table(["days", "smallest lift it can show"], rows)
+    print(f"{found['receipts_per_day']:,.0f} receipts a day, at a profit of {found['mean']:,.2f}.")
+    print("The least that a test can show:\n")
+    rows = [
+        (
+            row["days"],
+            f"{row['added_profit']:,.0f} ({row['lift_percent']:.2g}%)",
+            f"{row['whole_receipts_lift_percent']:.1f}%",
+        )
+        for row in found["detectable"]
+    ]
+    print_table(["days", "added profit per 1,000 sales", "on whole receipts"], rows)
     print(f"\n{found['summary']}")

@@ -29,7 +29,7 @@ def list_versions(as_json: JsonFlag = False) -> None:
     else:
         marks = {current: "current, held" if held else "current"}
         print_table(
-            ["version", "", "trained", "receipts", "strategy", "hit@1", "hit@10"],
+            ["version", "", "trained", "receipts", "hit@1", "hit@10"],
             [[row["version"], marks.get(row["version"], ""), *_cells(row)] for row in rows],
         )
         print("Each version was validated on its own latest receipts, so rates do not compare.")
@@ -90,7 +90,7 @@ def _describe(models: "ModelStore", version: str) -> dict[str, Any]:
         manifest = models.manifest(version)
     except UserError as error:
         return {"version": version, "problem": str(error)}
-    facts = ("receipts", "items", "customers", "default_strategy", "validation")
+    facts = ("receipts", "items", "customers", "validation")
     trained = iso_time(manifest.get("trained_at_ms", 0))
     return {"version": version, "trained": trained} | {name: manifest.get(name) for name in facts}
 
@@ -98,6 +98,6 @@ def _describe(models: "ModelStore", version: str) -> dict[str, Any]:
 def _cells(row: dict[str, Any]) -> list[str]:
     if "problem" in row:
         return [row["problem"]]
-    scores = (row["validation"] or {}).get(row["default_strategy"], {})
+    scores = (row["validation"] or {}).get("blend", {})
     hits = [f"{scores[name]:.3f}" if name in scores else "" for name in ("hit@1", "hit@10")]
-    return [row["trained"], f"{row['receipts'] or 0:,}", row["default_strategy"], *hits]
+    return [row["trained"], f"{row['receipts'] or 0:,}", *hits]

@@ -7,23 +7,25 @@ import numpy as np
 from checkout_rec.engine import forecasts
 from checkout_rec.engine.assortment import Assortment
 from checkout_rec.engine.catalogue.items import Items
+from checkout_rec.engine.explanation.earnings import earnings_of
 from checkout_rec.engine.explanation.evidence import facts_about, ineligible_pins
 from checkout_rec.engine.explanation.reasons import reason_for
 from checkout_rec.engine.history.record import MAX_BASKETS, basket_of, with_basket
 from checkout_rec.engine.live.counts import PRICE
+from checkout_rec.engine.live.prices import usual_spending
 from checkout_rec.engine.live.sales import LiveSales, Snapshot, copied
+from checkout_rec.engine.notes import NOTE
 from checkout_rec.engine.ranking import strategies
 from checkout_rec.engine.ranking.alignment import aligned
-from checkout_rec.engine.ranking.top_n import best_of
-from checkout_rec.engine.request import REASONS, STRATEGIES, Answer, Offer, Request
+from checkout_rec.engine.ranking.top_n import UNCALIBRATED, Grounds, Scored, best_of
+from checkout_rec.engine.request import REASONS, Answer, Offer, Request
 from checkout_rec.engine.rules.compiler import Policy
 from checkout_rec.engine.search import rows_for
 from checkout_rec.engine.state import EngineState, RequestContext
 from checkout_rec.models.key_table import MISSING, row_of
 from checkout_rec.models.saved import Model
 from checkout_rec.receipts import DAY_MS, Line, Receipt
-
-_UNCALIBRATED = (1.0, 0.0)
+from checkout_rec.rules import DEFAULT_STRATEGY, STRATEGIES
 
 
 class Engine:
@@ -31,6 +33,8 @@ class Engine:
         self._state = state = EngineState(model and aligned(model), snapshot)
         self.model_version = model.version if model else None
         self.assortment = Assortment(self._state)
+        self.appraiser = state.appraiser
+        self._grounds = Grounds(state.items.keys, state.items.facts, np.zeros(1, NOTE))
         # Others only read these.
         self.items, self.live, self.aliases = state.items, state.live, state.items.aliases
 
@@ -69,25 +73,38 @@ class Engine:
             strategy = "ctransrec"  # without a history, CTRec would only favour best sellers
         in_force = policy.in_force_at(context.request.at_ms)
         context.forced, shortlist = in_force.forced(), policy.shortlist
-        rows, raw = self._score(strategy, context, shortlist)
-        if len(rows) < n and len(more := state.best_eligible(context, n)) > len(rows):
-            rows, raw = self._score(strategy, context, np.concatenate((shortlist, more)))
+        items, cart = state.items, context.cart
+        context.eligibility = policy.earning if strategy == "earn" else policy.eligibility
+        if items.has_parents and strategy == "earn":
+            products = np.sort(items.facts["product"][cart])
+            context.eligibility = policy.earning._replace(cart_products=products)
+        scored = self._score(strategy, context, shortlist)
+        if len(scored.rows) < n and len(more := state.best_eligible(context, n)) > len(scored.rows):
+            scored = self._score(strategy, context, np.concatenate((shortlist, more)))
         calibration = state.model.calibration if state.model else {}
-        slope, intercept = calibration.get(strategy, _UNCALIBRATED)
-        adjustments, facts = in_force.adjustments, state.items.facts
-        return best_of(rows, raw, slope, intercept, adjustments, facts, policy.min_score, n)
+        slope, intercept = calibration.get(
+            "blend" if strategy == "earn" else strategy, UNCALIBRATED
+        )
+        if self._grounds.facts is not items.facts:
+            self._grounds = self._grounds._replace(keys=items.keys, facts=items.facts)
+        cuts = in_force.adjustments, policy.min_score, n
+        return best_of(scored, slope, intercept, *cuts, self._grounds, cart, context.history.rows)
 
     def explain(self, request: Request, record: bytes | None) -> dict[str, Any]:
         context, items = self._context(request, record), self.items
-        strategy, offers = self._answer(request, context)
+        strategy, offers, *_ = self._answer(request, context)
         rows = items.find([offer.item_id for offer in offers]).tolist()
         facts = facts_about(self._state, context, rows) if context else []
+        earnings = earnings_of(self._state, context, rows) if context else []
         return {
             "strategy": strategy,
             "model_version": self.model_version,
             "visits": context.history.visits if context else 0,
             "ineligible_pins": ineligible_pins(self._state, context) if context else [],
-            "items": [vars(offer) | more for offer, more in zip(offers, facts, strict=True)],
+            "items": [
+                vars(offer) | more | {"earnings": earned}
+                for offer, more, earned in zip(offers, facts, earnings, strict=True)
+            ],
         }
 
     def repurchases(
@@ -139,30 +156,31 @@ class Engine:
         assert context is not None
         for strategy in STRATEGIES:
             self._rank(self._available(strategy), context)
+        usual_spending(context.history, self.live.counts.items)
+        self.appraiser.appraised(self.items.keys[:1])
         reason_for(0, context.cart, context.history, self.live.counts, context.day)
         forecasts.next_categories(self._state, context)
         if self._state.model and self._state.model.ctrec:
             forecasts.repurchases(self._state, context, 14.0)
 
     def _answer(self, request: Request, context: RequestContext | None) -> Answer:
-        strategy = self._available(request.strategy)
         if context is None:
-            return Answer(strategy, [])
-        return Answer(
-            strategy, [self._offer(context, *each) for each in self._rank(strategy, context)]
-        )
+            return Answer(self._available(request.strategy or DEFAULT_STRATEGY), [])
+        strategy = self._available(request.strategy or context.policy.strategy)
+        offers = [self._offer(context, *each) for each in self._rank(strategy, context)]
+        spending = 0.0
+        if request.wants_spending:
+            spending = usual_spending(context.history, self.live.counts.items)
+        return Answer(strategy, offers, self._grounds.note.tobytes(), spending)
 
-    def _available(self, strategy: str | None) -> str:
+    def _available(self, strategy: str) -> str:
         """The strategy asked for, or the nearest that this shop's model can give."""
         model = self._state.model
         if model is None:
             return "popular"
-        strategy = strategy or model.default_strategy
         return "ctransrec" if strategy == "ctransrec+ctrec" and not model.ctrec else strategy
 
-    def _score(
-        self, strategy: str, context: RequestContext, extra: np.ndarray
-    ) -> strategies.Scored:
+    def _score(self, strategy: str, context: RequestContext, extra: np.ndarray) -> Scored:
         if strategy == "popular" or self._state.model is None:
             return strategies.popular(self._state, context, extra)
         return strategies.WITH_MODEL[strategy](self._state, self._state.model, context, extra)

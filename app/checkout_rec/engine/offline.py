@@ -56,7 +56,7 @@ class OfflineEngine(Engine):
         return self._state.eligible(context, rows.astype(np.int32), most)
 
     def ranker_rows(self, context: RequestContext) -> RankerRows:
-        return RankerRows(*candidates_of(self._state, self.model, context, NO_ROWS))
+        return RankerRows(*candidates_of(self._state, self.model, context, NO_ROWS)[:2])
 
     def source_shares(self, context: RequestContext, row: int) -> np.ndarray:
         """Straight after `ranker_rows`: the item's share of each source's scores, as one row."""

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, get_args
 
 from checkout_rec.engine.history.tombstones import Tombstone
-
-Strategy = Literal["blend", "ctransrec", "ctransrec+ctrec", "popular"]
-STRATEGIES: tuple[str, ...] = get_args(Strategy)
+from checkout_rec.engine.notes import NO_NOTE
 
 Reason = Literal["pinned", "due", "goes_with", "usual", "trending", "popular", "suggested"]
 REASONS: tuple[str, ...] = get_args(Reason)
@@ -24,6 +22,8 @@ class Request(NamedTuple):
     # The caller named no time, so receipts from a till whose clock runs ahead count too.
     is_now: bool = False
     tombstone: Tombstone | None = None  # the customer's, which their record may not reflect yet
+    receipt_id: str | None = None  # the open sale's, by which it may be drawn to try a new product
+    wants_spending: bool = False
 
 
 @dataclass  # which orjson writes without making a dict first
@@ -40,3 +40,5 @@ class Offer:
 class Answer(NamedTuple):
     strategy: str
     offers: list[Offer]
+    note: bytes = NO_NOTE  # a NOTE
+    usual_spending: float = 0.0  # the customer's, on a visit, if the request wants it

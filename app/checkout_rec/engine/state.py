@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from checkout_rec.engine.catalogue.items import Items
+from checkout_rec.engine.earnings.appraisal import Appraiser
 from checkout_rec.engine.history.cache import DecodedRecord, RecordCache
 from checkout_rec.engine.history.record import MINUTE_MS
 from checkout_rec.engine.live.sales import LiveSales, Snapshot
@@ -12,7 +13,7 @@ from checkout_rec.engine.request import Request
 from checkout_rec.engine.retrieval.candidates import Scratch
 from checkout_rec.engine.retrieval.inputs import Shop
 from checkout_rec.engine.rules.compiler import NO_ROWS, Policy
-from checkout_rec.engine.rules.eligibility import first_eligible
+from checkout_rec.engine.rules.eligibility import EligibilityFilter, first_eligible
 from checkout_rec.kernels import direct
 from checkout_rec.models.context import CustomerHistory
 from checkout_rec.models.ctransrec import Query, query_of, scores_of
@@ -21,6 +22,7 @@ from checkout_rec.models.ctrec.rates import log_rates
 from checkout_rec.models.ctrec.state import state_of
 from checkout_rec.models.key_table import MISSING, row_of
 from checkout_rec.models.saved import Model
+from checkout_rec.models.substitutes import Substitutes
 from checkout_rec.receipts import DAY_MS
 
 REST_DAYS = 30  # how long an offer that was passed over is held against the item
@@ -34,6 +36,7 @@ _state_of, _log_rates = direct(state_of), direct(log_rates)
 class RequestContext:
     request: Request
     policy: Policy
+    eligibility: EligibilityFilter  # the policy's, as the strategy narrows it
     decoded: DecodedRecord
     history: CustomerHistory
     day: float
@@ -41,6 +44,8 @@ class RequestContext:
     cart: np.ndarray  # the known items' rows, each once
     excluded: np.ndarray  # rows that this request alone rules out
     forced: np.ndarray  # pinned and boosted rows, which every strategy must score
+    tried: int = MISSING  # the row of the new product that this sale was drawn to try
+    valued: tuple[np.ndarray, np.ndarray] | None = None  # `earn`'s candidates and their values
 
     def previous(self) -> tuple[np.ndarray, float]:
         """CTransRec's previous items and the gap: the cart at zero, or else the last basket."""
@@ -58,6 +63,7 @@ class EngineState:
         if snapshot:
             self.live.restore(snapshot)
         self.scratch = Scratch.of(len(self.items.keys))
+        self.appraiser = Appraiser(self.live)
         self.use(model)
 
     def use(self, model: Model | None) -> None:
@@ -67,9 +73,11 @@ class EngineState:
         self.record_cache = RecordCache()
         if model:
             self.retriever = Retriever(model.ctransrec, model.index)
+            self.substitutes = model.substitutes or Substitutes.unknown(len(model.category_names))
 
     def items_changed(self) -> None:
         self.record_cache.forget()
+        self.appraiser.forget()
         self.live.fit_items()
         if len(self.scratch.slots) != len(self.items.keys):
             self.scratch = Scratch.of(len(self.items.keys))
@@ -99,14 +107,23 @@ class EngineState:
         if model and may_profile and header.erased_ms < model.trained_at_ms:
             customer_row = row_of(model.customers, request.customer or 0)
         return RequestContext(
-            request, policy, decoded, history, day, customer_row, rows, excluded, NO_ROWS
+            request,
+            policy,
+            policy.eligibility,
+            decoded,
+            history,
+            day,
+            customer_row,
+            rows,
+            excluded,
+            NO_ROWS,
         )
 
     def eligible(
         self, context: RequestContext, rows: np.ndarray, most: int | None = None
     ) -> np.ndarray:
         """Where in `rows` the first distinct eligible ones are."""
-        eligibility, kept = context.policy.eligibility, np.empty(most or len(rows), np.int32)
+        eligibility, kept = context.eligibility, np.empty(most or len(rows), np.int32)
         counts, marks = self.live.counts, self.scratch.marks
         return kept[: _first_eligible(eligibility, counts, rows, context.excluded, marks, kept)]
 

@@ -11,6 +11,7 @@ from checkout_rec.models.ctransrec import CTransRec
 from checkout_rec.models.ctrec.model import CTRec
 from checkout_rec.models.item_statistics import ItemStatistics
 from checkout_rec.models.ranker import Ranker
+from checkout_rec.models.substitutes import Substitutes
 from checkout_rec.models.texts import Texts
 
 MODEL_FORMAT = 2
@@ -20,13 +21,13 @@ _PARTS = {
     "next_category": CTransRec,
     "ctrec": CTRec,
     "ranker": Ranker,
+    "substitutes": Substitutes,
 }
-_OPTIONAL_PARTS = ("next_category", "ctrec", "ranker")
+_OPTIONAL_PARTS = ("next_category", "ctrec", "ranker", "substitutes")
 _SETTINGS = (
     "sources",
     "features",
     "trained_at_ms",
-    "default_strategy",
     "ctrec_weight",
     "calibration",
 )
@@ -46,8 +47,8 @@ class Model:
     next_category: CTransRec | None = None
     ctrec: CTRec | None = None
     ranker: Ranker | None = None
+    substitutes: Substitutes | None = None
     trained_at_ms: int = 0  # when training read the store
-    default_strategy: str = "blend"
     ctrec_weight: float = 1.0
     # For each strategy, the slope and intercept that turn its raw scores into log odds.
     calibration: dict[str, list[float]] = field(default_factory=dict)

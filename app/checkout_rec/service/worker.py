@@ -36,9 +36,9 @@ class Worker:
         self.keys = Keyring(admin_key(settings))
         self.config = config = ConfigCache(store, self.keys)
         self.health = health = Health(store, counters)
-        self.engines = engines = Engines(store, self.models, copies, config, counters)
+        self.engines = engines = Engines(store, settings, self.models, copies, config, counters)
         self.upkeep = upkeep = Upkeep(store, self.models, copies, config, engines)
-        self.activity = activity = Activity(store, settings, lambda: engines.engine.aliases)
+        self.activity = activity = Activity(store, settings, engines.appraiser)
         self.follower = Follower(config, engines, health, counters, lambda: activity.model_versions)
         self.offers = offers = Offers(store, engines, activity, health, counters)
         self.checkouts = Checkouts(
@@ -59,6 +59,7 @@ class Worker:
             "Following receipts": (follower.follow_log, _LOG_SECONDS),
             "Following rules and keys": (follower.follow_tables, _TABLES_SECONDS),
             "Following the catalogue": (self.engines.follow_catalogue, _TABLES_SECONDS),
+            "Following what is learned": (self.engines.follow_estimates, _TABLES_SECONDS),
             "Screening": (self.engines.check_backlogs, _LOG_SECONDS),
             "Writing to the store": (self.health.probe_writes, _PROBE_SECONDS),
             "Copying receipts beside the archive": (upkeep.copy_log_in_turn, _UPKEEP_SECONDS),

@@ -24,3 +24,4 @@ KEPT_TABLES = (
 )
 
 APPLIED = "applied"  # the key in ARCHIVE that says which archive the store reflects, and how far
+SIMULATED = "simulated"  # the key in ACTIVITY that is set where simulated shoppers have traded

@@ -14,7 +14,6 @@ from checkout_rec.errors import UserError
 from checkout_rec.receipts import Receipt
 from checkout_rec.service.attribution.files import FOLDER as ACTIVITY_FOLDER
 from checkout_rec.service.attribution.progress import write_off_lost_offers
-from checkout_rec.service.attribution.runs import attribute
 from checkout_rec.stores.bundles import MANIFEST
 from checkout_rec.stores.decision_files import DecisionFiles
 from checkout_rec.stores.files import Files
@@ -108,7 +107,7 @@ def _zip_models(shop: Shop, zipped: ZipFile) -> int:
 
 def _zip_activity(shop: Shop, zipped: ZipFile) -> dict[str, Table]:
     """Gives the tables, read at a moment when they named these files."""
-    shop.run(attribute(shop.store, shop.settings))
+    shop.attribute()
     files = Files(shop.settings.archive_location)
     while True:
         revision = shop.run(shop.store.revisions()).get(ACTIVITY)

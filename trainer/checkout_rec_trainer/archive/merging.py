@@ -229,15 +229,15 @@ def _missing_lines(frames: list[pl.LazyFrame], copies: pl.DataFrame) -> pl.LazyF
         for (source,), wanted in pieces.group_by("source")
     ).with_columns(sign=pl.col("quantity").sign())
     heading = [*RECEIPT, "customer_id", "posted", "wrong_time"]
-    entry = ["keeper", "item_id", "sign"]
+    entry, described = ["keeper", "item_id", "sign"], ["price", "cost", "category", "name"]
     held = pl.col("amount").filter("is_keeper").sum()
     return (
         lines.lazy()
         .group_by(*entry, "source", "is_keeper")
-        .agg(pl.col("price", "category", "name").last(), amount=pl.col("quantity").abs().sum())
+        .agg(pl.col(described).last(), amount=pl.col("quantity").abs().sum())
         .group_by(entry)
         .agg(
-            pl.col("price", "category", "name").get(pl.col("amount").arg_max()),
+            pl.col(described).get(pl.col("amount").arg_max()),
             surplus=pl.col("amount").max() - held,
         )
         .filter(pl.col("surplus") > 1e-6)

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 from checkout_rec.errors import UserError
 from checkout_rec.service.attribution.progress import write_off_lost_offers
-from checkout_rec.service.attribution.runs import attribute
 from checkout_rec.stores.connect import (
     has_sqlite_beside_redis,
     has_unmoved_sqlite,
@@ -55,7 +54,7 @@ def _move(old: Shop, shop: Shop, *, is_first: bool) -> Adoption:
     # Afterwards the offers' files are the new store's to change.
     if is_first or old.secret != shop.secret:
         old.run(write_off_lost_offers(old.store, old.settings))
-        old.run(attribute(old.store, old.settings))
+        old.attribute()
     (log, *_), positions, _ = old.read_posted()
     tables = old.run(read_tables(old.store))
     # A Redis that got its tables from beside the archive has the progress from before that run.

@@ -18,15 +18,18 @@ from checkout_rec.clock import now_ms
 from checkout_rec.errors import UserError
 from checkout_rec.ids import customer_key
 from checkout_rec.receipts import DAY_MS
+from checkout_rec.service.attribution.reading import read_prompted
+from checkout_rec.service.attribution.runs import attribute
 from checkout_rec.service.privacy import read_tombstones
 from checkout_rec.service.rule_edits import store_inferences
 from checkout_rec.service.sync.live_engine import LiveEngine
-from checkout_rec.service.sync.starts import engine_without_model
+from checkout_rec.service.sync.starts import appraiser_for, engine_without_model
 from checkout_rec.settings import Settings
 from checkout_rec.stores.catalogue import read_catalogue
 from checkout_rec.stores.connect import Purpose, has_unmoved_sqlite, installation_secret, open_store
 from checkout_rec.stores.log_copies import LogCopies
 from checkout_rec.stores.model_store import ModelStore
+from checkout_rec.stores.protocol import Log, Positions
 from checkout_rec.stores.store import Store
 from checkout_rec.stores.table_names import APPLIED, ARCHIVE, CATALOGUE
 from checkout_rec_trainer.archive.anonymity import Anonymiser
@@ -126,9 +129,23 @@ class Shop:
     def sales(self) -> Sales:
         if self._sales is not None:
             return self._sales
-        sales = sales_of(self.lines(), self.customer_key, self.catalogue())
+        prompted = self.run(read_prompted(self.store, self.settings))
+        sales = sales_of(self.lines(), self.customer_key, self.catalogue(), prompted)
         self._sales = None if self._lines is None else sales
         return sales
+
+    def unprompted_sales(self) -> Sales:
+        """Without the purchases that offers caused, which no model may take for demand."""
+        prompted = self.run(read_prompted(self.store, self.settings))
+        if not len(prompted):
+            return self.sales()
+        lines, catalogue = self.lines(), self.catalogue()
+        return sales_of(lines, self.customer_key, catalogue, prompted, is_unprompted=True)
+
+    def attribute(self) -> dict[Log, Positions]:
+        """Matches the logged offers with receipts, and gives how far the logs have been read."""
+        store, settings = self.store, self.settings
+        return self.run(attribute(store, settings, appraiser_for(store, settings)))
 
     def catalogue(self) -> list[Listing]:
         revision = self.run(self.store.revisions()).get(CATALOGUE)

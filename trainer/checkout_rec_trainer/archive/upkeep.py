@@ -8,7 +8,6 @@ import orjson
 import polars as pl
 
 from checkout_rec.errors import StoreUnavailable
-from checkout_rec.service.attribution.runs import attribute
 from checkout_rec.service.experiments.definitions import versions_on_trial
 from checkout_rec.stores.protocol import Log, Positions
 from checkout_rec.stores.table_names import ARCHIVE, ERASED
@@ -64,7 +63,7 @@ def _consolidate(shop: Shop) -> Consolidation:
     shop.read_archive()  # nothing is written to a wrong one
     # Taken first, so that the attributed offers, the archive and the snapshot all reach past it.
     receipts_end = shop.run(store.end("receipts"))
-    offers_end = shop.run(attribute(store, shop.settings))["offers"]
+    offers_end = shop.attribute()["offers"]
     followed_at = time.monotonic() + FOLLOWING_SECONDS
 
     def trim_logs() -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from checkout_rec.engine.offline import OfflineEngine
+from checkout_rec.receipts import Receipt
 from checkout_rec_trainer.backtesting.replay import TOP, Question, Replay
 from checkout_rec_trainer.progress import progress
 
@@ -53,6 +54,7 @@ class Backtest:
     units: list[int] = field(default_factory=list)  # the customer, or the anonymous receipt
     groups: list[str] = field(default_factory=list)
     is_new_item: list[bool] = field(default_factory=list)
+    margins: list[float] = field(default_factory=list)  # of a unit of the hidden item
 
     def __len__(self) -> int:
         return len(self.units)
@@ -77,9 +79,11 @@ class Backtest:
             "ndcg@10": mean_with_interval(gains_of(ranks[chosen]), units[chosen]),
             "new_item_hit@10": mean_with_interval(ranks[is_new] < MISS, units[is_new]),
         }
+        on_hits = (np.array(self.margins) * (ranks == 0))[chosen]
         return {
             "questions": int(chosen.sum()),
             **{measure: found and found[0] for measure, found in marked.items()},
+            "margin_on_hits": round(1000 * float(on_hits.mean()), 2) if len(on_hits) else None,
             "intervals": {measure: found and found[1:] for measure, found in marked.items()},
         }
 
@@ -117,6 +121,7 @@ def run_backtest(replay: Replay, contenders: dict[str, Contender], *, every: int
             backtest.groups.append("known" if question.record else GROUPS[1 + (customer < 0)])
             answer_row = engine.items.find([question.answer])[0]
             backtest.is_new_item.append(answer_row not in context.history.rows)
+            backtest.margins.append(_margin_of(engine, receipt, question.answer))
             for name, contender in contenders.items():
                 offered, scores = contender(question)
                 answers = backtest.answers[name]
@@ -124,3 +129,9 @@ def run_backtest(replay: Replay, contenders: dict[str, Contender], *, every: int
                 answers.scores.append(scores[:TOP])
                 answers.offered.update(offered[:TOP])
     return backtest
+
+
+def _margin_of(engine: OfflineEngine, receipt: Receipt, item_id: str) -> float:
+    (line,) = (line for line in receipt.lines if line.item_id == item_id)
+    amounts = (np.array([amount], float) for amount in (line.price, line.cost))
+    return engine.appraiser.appraised(engine.items.keys_of([item_id]), *amounts)["margin"].item()

@@ -57,10 +57,12 @@ class Replay:
 
     def _receipt(self) -> Receipt:
         sales, at = self.sales, self.position
-        prices = sales.prices[sales.starts[at] : sales.starts[at + 1]].tolist()
+        span = slice(*sales.starts[at : at + 2])
+        sold = (column[span].tolist() for column in (sales.items, sales.prices, sales.costs))
+        ids, categories, names = sales.item_ids, sales.item_categories, sales.item_names
         lines = [
-            Line(sales.item_ids[row], 1.0, price, sales.item_categories[row], sales.item_names[row])
-            for row, price in zip(sales.basket(at).tolist(), prices, strict=True)
+            Line(ids[row], 1.0, price, categories[row], names[row], cost)
+            for row, price, cost in zip(*sold, strict=True)
         ]
         time_ms = int(sales.time_ms[at])
         return Receipt(

@@ -43,7 +43,7 @@ def evaluate(
     from checkout_rec_trainer.reports.page import write_report
 
     with open_shop(Settings()) as shop:
-        sales = shop.sales()
+        sales = shop.unprompted_sales()
     require_enough(sales, checkout.FEWEST_RECEIPTS)
     if protocol is Protocol.PAPER:
         rows = paper_protocol(sales, Options(seed=seed))
@@ -66,7 +66,11 @@ def _print_backtest(result: dict[str, Any]) -> None:
         "`checkout-rec experiment` measures that.\n".format(**result)
     )
     strategies = result["strategies"]
+    from checkout_rec.engine.earnings.margins import margins_sentence
+
     print_measures(strategies)
+    print("\n`margin` is that of the first offers that hit, per 1,000 questions.")
+    print(margins_sentence(result["margins"]))
     for group, measures in strategies["blend"]["by_customer"].items():
         if 0 < measures["questions"] < result["questions"]:
             print(f"\n{group.capitalize()} customers, {measures['questions']:,} questions")

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 ROLES = (
     *("receipt", "time", "store", "customer", "item", "name", "category", "quantity", "price"),
-    *("total", "lane", "zone", "status", "void", "refund", "age", "tax"),
+    *("total", "cost", "total_cost", "lane", "zone", "status", "void", "refund", "age", "tax"),
 )
 
 

@@ -17,7 +17,10 @@ from checkout_rec_trainer.commands.file_options import (
 if TYPE_CHECKING:
     from checkout_rec_trainer.importing.findings import Findings
 
-CATALOGUE_ROLES = ("item", "name", "category", "price", "image", "barcode", "prefix", "age", "tax")
+CATALOGUE_ROLES = (
+    *("item", "name", "category", "price", "cost", "parent"),
+    *("image", "barcode", "prefix", "age", "tax"),
+)
 STOCK_ROLES = ("item", "store", "quantity")
 File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, XLSX or Parquet.")]
 
@@ -34,7 +37,7 @@ def import_catalogue(
     dry_run: DryRun = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Set names, categories, prices, image URLs and barcodes. Empty cells change nothing."""
+    """Set names, categories, prices, costs, images and barcodes. Empty cells change nothing."""
     from checkout_rec.settings import Settings
     from checkout_rec.stores.catalogue import as_listings, put_catalogue
     from checkout_rec_trainer.archive.shop import open_shop

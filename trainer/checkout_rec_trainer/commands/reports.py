@@ -9,8 +9,9 @@ import typer
 from checkout_rec.cli.output import counted, printable
 from checkout_rec.errors import UserError
 
-export = typer.Typer(help="Write lists for other systems.", no_args_is_help=True)
+export = typer.Typer(help="Write lists for other systems, or to print.", no_args_is_help=True)
 Output = Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The file to write.")]
+Raw = Annotated[bool, typer.Option("--raw", help="For programs: no guards against spreadsheets.")]
 
 
 def report(output: Output = Path("report.html")) -> None:
@@ -49,9 +50,7 @@ def due(
         datetime | None,
         typer.Option(parser=_time, metavar="TIME", help="When to forecast from. Default: now."),
     ] = None,
-    raw: Annotated[
-        bool, typer.Option("--raw", help="For programs: no guards against spreadsheets.")
-    ] = False,
+    raw: Raw = False,
 ) -> None:
     """Write a CSV of who is due for what, for coupons and reminders."""
     from checkout_rec.settings import Settings
@@ -67,3 +66,34 @@ def due(
     print(f"Wrote {written} to {printable(output)}.")
     if not rows:
         print("Try a lower --min-probability, or for old receipts an earlier --at.")
+
+
+@export.command()
+def pairings(
+    output: Output = Path("pairings.csv"),
+    html: Annotated[
+        Path | None,
+        typer.Option(dir_okay=False, help="The page to print. Default: beside the CSV file."),
+    ] = None,
+    store: Annotated[
+        str | None, typer.Option(metavar="ID", help="Follow one store's sales, rules and stock.")
+    ] = None,
+    items: Annotated[int, typer.Option(min=1, max=1000, help="How many best sellers.")] = 30,
+    raw: Raw = False,
+) -> None:
+    """Write what to keep at the counter and what to suggest with what, as CSV and as a page."""
+    from checkout_rec.settings import Settings
+    from checkout_rec_trainer.archive.shop import open_shop
+    from checkout_rec_trainer.reports.pairings import find_pairings, write_pairings, write_sheet
+
+    html = html or output.with_suffix(".html")
+    if html.resolve() == output.resolve():
+        raise typer.BadParameter(
+            "it names the CSV file; --html names the page", param_hint="--output"
+        )
+    with open_shop(Settings()) as shop:
+        found = find_pairings(shop, store, items)
+    write_pairings(found, output, raw=raw)
+    write_sheet(found, html, store)
+    print(f"Wrote {counted(len(found), 'suggestion')} to {printable(output)}.")
+    print(f"To print them, open {printable(html)}.")

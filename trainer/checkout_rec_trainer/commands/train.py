@@ -27,11 +27,11 @@ def train(
     as_json: JsonFlag = False,
 ) -> None:
     """Train on every stored receipt, validate, and publish a model version."""
+    from checkout_rec.engine.earnings.margins import margins_sentence
     from checkout_rec.service.observability.health import staleness_warning
     from checkout_rec.settings import Settings
     from checkout_rec_trainer.archive.shop import open_shop
     from checkout_rec_trainer.fitting import pipeline
-    from checkout_rec_trainer.fitting.stages import FEWEST_TO_CHOOSE
 
     options = Options(
         k=k, epochs=epochs, seed=seed, threads=threads, predictor=predictor, objective=objective
@@ -41,7 +41,8 @@ def train(
     facts = {name: value for name, value in outcome.manifest.items() if name != "scalars"}
     if as_json:
         state = {"version": outcome.version, "current": outcome.is_current}
-        print_json(state | facts | {"verdict": outcome.verdict, "screening": outcome.screening})
+        found = {"screening": outcome.screening, "margins": outcome.margins}
+        print_json(state | facts | {"verdict": outcome.verdict} | found)
     else:
         sizes = (counted(facts[f"{noun}s"], noun) for noun in ("receipt", "item", "customer"))
         print("Trained on {}, {} and {}.".format(*sizes))
@@ -56,9 +57,7 @@ def train(
             print_measures(facts["validation"])
         else:
             print("Not validated: that takes 200 receipts, some with two items or more.")
-        is_chosen = facts["validation"].get("blend", {}).get("questions", 0) >= FEWEST_TO_CHOOSE
-        why = "" if is_chosen else f", as choosing one takes {FEWEST_TO_CHOOSE} questions"
-        print(f"\nThe default strategy is {facts['default_strategy']}{why}.")
+        print(f"\n{margins_sentence(outcome.margins)}")
         if outcome.passed:
             state_now = "is now current" if outcome.is_current else "is stored but not current"
             print(f"Model {outcome.version} {state_now}. {outcome.verdict}")

@@ -24,7 +24,7 @@ def evaluate(sales: Sales, options: Options, test_share: float) -> dict[str, Any
     model = trained.model
     replay = Replay(sales, model, start, seed=options.seed)
     contenders = {name: strategy_of(replay.engine, name) for name in strategies_of(model)}
-    contenders["only_new"] = strategy_of(replay.engine, model.default_strategy, only_new=True)
+    contenders["only_new"] = strategy_of(replay.engine, "blend", only_new=True)
     contenders |= Baselines(replay).contenders()
     backtest = run_backtest(replay, contenders, every=-(-tested // MOST_ASKED))
     return {
@@ -32,7 +32,7 @@ def evaluate(sales: Sales, options: Options, test_share: float) -> dict[str, Any
         "tested_on": tested,
         "tested_from": iso_time(int(sales.time_ms[start])),
         "questions": len(backtest),
-        "default_strategy": model.default_strategy,
+        "margins": replay.engine.appraiser.refresh().bases,
         "strategies": {name: backtest.summary(name) for name in contenders},
         "next_category": model.next_category
         and score_categories(model.next_category, sales, start),

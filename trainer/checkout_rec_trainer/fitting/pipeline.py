@@ -28,6 +28,7 @@ class Outcome:
     verdict: str
     manifest: dict[str, Any]
     screening: Screening
+    margins: dict[str, float]
 
 
 def train(shop: Shop, options: Options, *, keep: int) -> Outcome:
@@ -35,7 +36,7 @@ def train(shop: Shop, options: Options, *, keep: int) -> Outcome:
     with shop.writing():
         read_ms = now_ms()
         consolidate(shop)
-        sales = shop.sales()
+        sales = shop.unprompted_sales()
     require_enough(sales)
     live, live_newest_ms = _live_model(shop.models)
     trained = fit_model(sales, options, live)
@@ -53,9 +54,9 @@ def train(shop: Shop, options: Options, *, keep: int) -> Outcome:
             if not is_current:
                 verdict += f" {current.version} is held; `checkout-rec models release` ends that."
         shop.models.prune(keep, in_use={version, *shop.run(versions_on_trial(shop.store))})
-    return Outcome(
-        version, is_current, passed, verdict, manifest, summarise(shop.live_engine().engine)
-    )
+    engine = shop.live_engine().engine
+    bases = engine.appraiser.refresh().bases
+    return Outcome(version, is_current, passed, verdict, manifest, summarise(engine), bases)
 
 
 def require_enough(sales: Sales, receipts: int = FEWEST_RECEIPTS) -> None:

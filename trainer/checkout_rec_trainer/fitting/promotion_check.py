@@ -39,9 +39,7 @@ def compare(trained: Trained, live_newest_ms: int | None) -> tuple[bool, str]:
             f"It is sound. Only {is_fresh.sum()} receipts are new to both it and the live model, "
             f"and a comparison needs {FEWEST_TO_COMPARE}."
         )
-    new, old = (
-        gains_of(backtest.ranks(name)[is_fresh]) for name in (trained.model.default_strategy, LIVE)
-    )
+    new, old = (gains_of(backtest.ranks(name)[is_fresh]) for name in ("blend", LIVE))
     error = standard_error(new - old, np.array(backtest.units)[is_fresh])
     passes = bool(old.mean() - new.mean() <= max(WORSE_BY * old.mean(), SURE_BY * error))
     return passes, (

@@ -10,12 +10,12 @@ from typing import Any
 
 from checkout_rec.engine.features.schema import FEATURE_NAMES
 from checkout_rec.engine.offline import OfflineEngine
-from checkout_rec.engine.request import STRATEGIES
 from checkout_rec.engine.retrieval.schema import SOURCE_NAMES
 from checkout_rec.models.key_table import key_table
 from checkout_rec.models.saved import Model
 from checkout_rec.models.texts import Texts
-from checkout_rec_trainer.backtesting.backtest import Backtest, gains_of, run_backtest, strategy_of
+from checkout_rec.rules import STRATEGIES
+from checkout_rec_trainer.backtesting.backtest import Backtest, run_backtest, strategy_of
 from checkout_rec_trainer.backtesting.replay import Replay
 from checkout_rec_trainer.fitting.blend import fit_blend
 from checkout_rec_trainer.fitting.ctransrec.categories import fit_categories
@@ -25,13 +25,13 @@ from checkout_rec_trainer.fitting.ctransrec.retrieval import choose_retrieval
 from checkout_rec_trainer.fitting.ctrec.fit import fit_ctrec
 from checkout_rec_trainer.fitting.examples import EVEN_MIXTURE
 from checkout_rec_trainer.fitting.item_statistics import fit_item_statistics
+from checkout_rec_trainer.fitting.substitutes import fit_substitutes
 from checkout_rec_trainer.fitting.tuning import fit_calibration
 from checkout_rec_trainer.sales import Sales
 
 FEWEST_TO_SPLIT = 200  # receipts
 REPLAYED_SHARE, MOST_REPLAYED = 0.25, 24_000
 VALIDATED_SHARE, MOST_VALIDATED = 0.06, 4_000
-FEWEST_TO_CHOOSE = 100  # questions
 LIVE = "live model"
 
 
@@ -65,6 +65,7 @@ def fit_model(sales: Sales, options: Options, live: Model | None = None) -> Trai
         ctransrec=ctransrec,
         index=index,
         ctrec=parts.ctrec,
+        substitutes=parts.substitutes,
         next_category=fit_categories(sales, options),
     )
     trained.facts = {
@@ -98,6 +99,7 @@ def _fit_parts(
         item_statistics=fit_item_statistics(sales, sales.categories.main),
         ctransrec=fit_ctransrec(sales, options, early.ctransrec if early else None),
         ctrec=None if isinstance(ctrec, str) else ctrec.model,
+        substitutes=fit_substitutes(sales),
         sources=list(SOURCE_NAMES),
         mixture=EVEN_MIXTURE,
         features=list(FEATURE_NAMES),
@@ -112,12 +114,10 @@ def _validate(replay: Replay, live: Model | None) -> Trained:
     contenders = {name: strategy_of(engine, name) for name in names}
     if live:
         replay.rivals.append(OfflineEngine(live, engine.snapshot()))
-        contenders[LIVE] = strategy_of(replay.rivals[0], live.default_strategy)
+        contenders[LIVE] = strategy_of(replay.rivals[0], "blend")
     backtest = run_backtest(replay, contenders)
-    winner = max(names, key=lambda name: gains_of(backtest.ranks(name)).sum())
     model = replace(
         model,
-        default_strategy=winner if len(backtest) >= FEWEST_TO_CHOOSE else "blend",
         # The ranker's own scores are probabilities already, for requests without a cart too.
         calibration={
             name: fit_calibration(
@@ -126,7 +126,7 @@ def _validate(replay: Replay, live: Model | None) -> Trained:
                 (group == "known" or name != "ctransrec+ctrec" for group in backtest.groups),
             )
             for name in names
-            if name != "blend" or not model.ranker
+            if name != "earn" and (name != "blend" or not model.ranker)
         },
     )
     validation = {name: backtest.summary(name) for name in names} if backtest else {}

@@ -20,7 +20,18 @@ from checkout_rec_trainer.importing.tables import Table, lacking, read_tables
 
 _ITEM = {"item": ("the item", {"item", "name"})}
 _QUANTITY = {"quantity": ("the quantity in stock", {"quantity"})}
-_DETAILS = {"name", "category", "price", "image", "barcode", "prefix", "age", "tax"}
+_DETAILS = {
+    "name",
+    "category",
+    "price",
+    "cost",
+    "parent",
+    "image",
+    "barcode",
+    "prefix",
+    "age",
+    "tax",
+}
 _CODE_LISTS = {"barcode": "barcodes", "prefix": "code_prefixes"}
 
 
@@ -51,14 +62,17 @@ def read_catalogue_file(
 def _catalogue_rows(
     table: Table, options: Options, findings: Findings
 ) -> Iterator[tuple[int, dict[str, Any]]]:
-    price = read_numbers(table, ["price"], options)["price"]
+    amounts = read_numbers(table, ["price", "cost"], options)
     image = table.text("image").cast(pl.String)
     is_restricted = age_flags(table)
     is_address = image.str.contains("^(https?://|/)")
-    table.note_bad_cells(findings, "price", price.is_nan(), "number")
+    for role, amount in amounts.items():
+        table.note_bad_cells(findings, role, amount.is_nan(), "number")
     table.note_bad_cells(findings, "image", ~is_address, "web address")
     rows = _item_rows(table, findings).with_columns(
-        price=price.fill_nan(None),
+        price=amounts["price"].fill_nan(None),
+        cost=cells.blanked(amounts["cost"].fill_nan(None), amounts["cost"] == 0),
+        parent_id=_parents(table, findings),
         image_url=cells.blanked(image, ~is_address),
         age_restricted=cells.blanked(is_restricted, ~is_restricted),
         **{field: _codes(table, role, findings) for role, field in _CODE_LISTS.items()},
@@ -67,13 +81,22 @@ def _catalogue_rows(
     rows = rows.with_columns(cells.blanked(rows["name"], rows["name"].eq_missing(rows["item_id"])))
     is_bare = rows.select(
         pl.all_horizontal(
-            pl.col("name", "category", "price", "image_url", "age_restricted").is_null(),
+            pl.exclude(LINE, "item_id", *_CODE_LISTS.values()).is_null(),
             pl.col(_CODE_LISTS.values()).list.len().fill_null(0) == 0,
         )
     ).to_series()
     for fields in _kept(table, rows, {"nothing to set": is_bare}, findings).iter_rows(named=True):
         line = fields.pop(LINE)
         yield line, {name: value for name, value in fields.items() if value not in (None, [])}
+
+
+def _parents(table: Table, findings: Findings) -> pl.Series:
+    if "parent" in table.columns:
+        return cells.ids(table, "parent", findings.notes)
+    # A product's further rows may only add pictures, so sizes are told by their variants' names.
+    variants = cells.words(table.text("variant"))
+    is_plain = variants.is_null() | cells.is_among(variants, table.layout.words("no_variant"))
+    return cells.blanked(table.text("product"), is_plain)
 
 
 def _codes(table: Table, role: str, findings: Findings) -> pl.Series:

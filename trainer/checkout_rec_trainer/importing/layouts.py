@@ -32,6 +32,8 @@ _REPLACES = {
     "time": ["clock"],
     "price": ["total"],
     "total": ["price"],
+    "cost": ["total_cost"],
+    "total_cost": ["cost"],
     "customer": ["email", "customer_or_name"],
 }
 

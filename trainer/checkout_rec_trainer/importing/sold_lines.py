@@ -21,6 +21,7 @@ from checkout_rec_trainer.importing.tables import Table, lacking
 
 _EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)  # a clock that was never set says 1970 or 1900
 _CLOCK_SLACK = timedelta(days=1)
+_TOTAL_OF_UNIT = {"price": "total", "cost": "total_cost"}
 _OF_THE_RECEIPT = ("time", "offset", "has_time", "store_id", "lane_id")
 
 
@@ -66,13 +67,14 @@ def sold_lines(
     is_header = cells.says(table, {key_of(table.header("time"))}, among=rows["time"].is_null())
     is_remark = _is_remark(table, rows)
     rows, is_first = _continued(rows, has_receipts="receipt" in table.columns)
-    quantity, price = _amounts(table, rows["item_id"].is_not_null(), options, findings)
+    quantity, price, cost = _amounts(table, rows["item_id"].is_not_null(), options, findings)
     states = read_states(table, rows.with_columns(quantity=quantity), is_first)
     is_refund = states.is_refund | (quantity < 0) | (price < 0).fill_null(False)
     rows = rows.with_columns(
         pl.col("store_id").fill_null(options.store_id or ""),
         quantity=pl.when(is_refund).then(-quantity.abs()).otherwise(quantity),
         price=price.abs(),
+        cost=blanked(cost.abs(), cost == 0),
     )
     is_uncoded = table.text("item").is_null()
     reasons = {
@@ -127,22 +129,28 @@ def _continued(rows: pl.DataFrame, *, has_receipts: bool) -> tuple[pl.DataFrame,
 
 def _amounts(
     table: Table, has_item: pl.Series, options: Options, findings: Findings
-) -> tuple[pl.Series, pl.Series]:
-    """Each row's quantity and its price per unit, which is negative where money went back."""
-    role = "price" if "price" in table.columns else "total"
-    numbers = read_numbers(table, ["quantity", role], options)
-    quantity, price = numbers["quantity"].fill_null(1.0).round(6), numbers[role]
-    table.note_bad_cells(findings, role, price.is_nan() & has_item, "number")
+) -> tuple[pl.Series, pl.Series, pl.Series]:
+    """Each row's quantity, and its price and cost per unit: negative where money went back."""
+    roles = {
+        unit: unit if unit in table.columns else total for unit, total in _TOTAL_OF_UNIT.items()
+    }
+    numbers = read_numbers(table, ["quantity", *roles.values()], options)
+    quantity = numbers["quantity"].fill_null(1.0).round(6)
     if "quantity" in table.columns and (is_empty := numbers["quantity"].is_null() & has_item).any():
         findings.notes.append(
             f"{table.place(is_empty)}: {table.header('quantity')!r} is empty or an error "
             f"({is_empty.sum():,} in all), and counts as 1."
         )
-    if role == "total" and role in table.columns:
-        findings.notes.append(f"{table.header(role)!r} is a line's total, not a unit price.")
-        table.columns["price"], price = table.columns["total"], (price / quantity.abs()).round(6)
-    table.columns.pop("total", None)
-    return quantity, price.fill_nan(None)
+    amounts = []
+    for unit, role in roles.items():
+        amount = numbers[role]
+        table.note_bad_cells(findings, role, amount.is_nan() & has_item, "number")
+        if role != unit and role in table.columns:
+            findings.notes.append(f"{table.header(role)!r} is a line's total, not a unit {unit}.")
+            table.columns[unit], amount = table.columns[role], (amount / quantity.abs()).round(6)
+        table.columns.pop(_TOTAL_OF_UNIT[unit], None)
+        amounts.append(amount.fill_nan(None))
+    return quantity, amounts[0], amounts[1]
 
 
 def _refuse_if_mostly_unreadable(table: Table, role: str, is_unreadable: pl.Series) -> None:

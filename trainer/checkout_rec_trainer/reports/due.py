@@ -1,10 +1,8 @@
 """Who is due for what: the engine's repurchase forecasts for every known customer, as CSV."""
 
 import asyncio
-import csv
-import re
-from collections.abc import Iterable, Iterator
-from datetime import datetime, timedelta
+from collections.abc import Iterator
+from datetime import date, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,19 +12,13 @@ from checkout_rec.engine.engine import Engine
 from checkout_rec.engine.history.record import header_of
 from checkout_rec.engine.request import Request
 from checkout_rec.errors import UserError
+from checkout_rec.spreadsheets import ENCODING, write_rows
 from checkout_rec.stores.store import Store
 from checkout_rec_trainer.archive.shop import Shop
 from checkout_rec_trainer.offline import engine_of
 from checkout_rec_trainer.progress import progress
 from checkout_rec_trainer.reports.page import output_file
 
-# What a spreadsheet would run as a formula, or turn into another number, a date or a truth value.
-_NOT_KEPT_AS_TYPED = re.compile(
-    r"\s*[=+\-@＝＋－＠]|['\t\r\n]"
-    r"|(?!(?:0|[1-9]\d{0,10})\Z)[\s(.,$€£]*\d[\d\s.,:/%)+\-eET]*\Z"
-    r"|(?i:true|false)\Z"
-    r"|(?:\d+[-/ ]?)?(?i:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)[-/ ]?\d*\Z"
-)
 _READ_AT_ONCE = 500  # customers
 
 
@@ -37,7 +29,7 @@ class Due(NamedTuple):
     name: str
     probability: float
     due_in_days: float | None
-    due_on: str
+    due_on: date | None
 
 
 class Selection(NamedTuple):
@@ -72,20 +64,9 @@ def export_due(shop: Shop, selection: Selection, path: Path, *, raw: bool) -> tu
             for customer in zip(some["customer_id"], some["store_id"], keys, records, strict=True):
                 rows += _due_items(engine, selection, *customer)
             advance(len(some))
-    # The byte order mark is how a spreadsheet knows UTF-8.
-    with output_file(path, "utf-8" if raw else "utf-8-sig") as file:
-        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(Due._fields)
-        writer.writerows(rows if raw else map(_for_spreadsheets, rows))
+    with output_file(path, "utf-8" if raw else ENCODING) as file:
+        write_rows(file, Due._fields, rows, raw=raw)
     return len(rows), len({row.customer_id for row in rows})
-
-
-def as_text(cell: str) -> str:
-    return f"'{cell}" if _NOT_KEPT_AS_TYPED.match(cell) else cell
-
-
-def _for_spreadsheets(row: Due) -> Iterable[object]:
-    return *map(as_text, row[:4]), *row[4:]
 
 
 async def _records_of(store: Store, customers: list[int]) -> list[bytes | None]:
@@ -109,6 +90,6 @@ def _due_items(
         if item["probability"] < selection.min_probability:
             break
         wait = item["due_in_days"]
-        day = "" if wait is None else (selection.at + timedelta(wait)).date().isoformat()
+        day = None if wait is None else (selection.at + timedelta(wait)).date()
         chance = round(item["probability"], 3)
         yield Due(customer_id, store_id, item["item_id"], item["name"] or "", chance, wait, day)

@@ -9,7 +9,7 @@ from typing import IO, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from checkout_rec.errors import UserError
-from checkout_rec_trainer.measures import MEASURES, measure_text
+from checkout_rec_trainer.measures import MEASURES, margin_text, measure_text
 from checkout_rec_trainer.reports import plots
 
 
@@ -17,6 +17,21 @@ def write_report(
     path: Path, manifest: dict[str, Any], backtest: dict[str, dict[str, Any]] | None = None
 ) -> None:
     """Without a `backtest`, it shows the one that validated the model."""
+    write_page(
+        path,
+        "report.html",
+        manifest=manifest,
+        ctrec=manifest["ctrec"],
+        newest=datetime.fromtimestamp(manifest["newest_ms"] / 1000, UTC),
+        backtest=backtest or manifest["validation"],
+        measures=MEASURES,
+        measure_text=measure_text,
+        margin_text=margin_text,
+        plots=plots,
+    )
+
+
+def write_page(path: Path, template: str, **values: Any) -> None:
     templates = Environment(
         loader=PackageLoader("checkout_rec_trainer.reports", "."),
         autoescape=True,
@@ -24,15 +39,7 @@ def write_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    page = templates.get_template("report.html").render(
-        manifest=manifest,
-        ctrec=manifest["ctrec"],
-        newest=datetime.fromtimestamp(manifest["newest_ms"] / 1000, UTC),
-        backtest=backtest or manifest["validation"],
-        measures=MEASURES,
-        measure_text=measure_text,
-        plots=plots,
-    )
+    page = templates.get_template(template).render(values)
     with output_file(path) as file:
         file.write(page)
 

@@ -4,25 +4,35 @@ import shlex
 import signal
 import sys
 import tempfile
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import quote
 from urllib.request import ProxyHandler, Request, build_opener
 
 import orjson
+import polars as pl
 
 from checkout_rec.api.server import bound, serve
+from checkout_rec.clock import now_ms
+from checkout_rec.receipts import DAY_MS, Receipt
+from checkout_rec.service.experiments.definitions import start_experiment, stop_experiment
 from checkout_rec.service.keys import admin_key, create_key
 from checkout_rec.settings import Settings
 from checkout_rec.stores.catalogue import put_catalogue
-from checkout_rec_trainer.archive.shop import open_shop
-from checkout_rec_trainer.archive.upkeep import add_import
+from checkout_rec_trainer.archive.shop import Shop, open_shop
+from checkout_rec_trainer.archive.upkeep import add_import, consolidate
 from checkout_rec_trainer.fitting.ctransrec.options import Options
 from checkout_rec_trainer.fitting.pipeline import train
+from checkout_rec_trainer.offline import engine_of
 from checkout_rec_trainer.simulator.head_start import head_start
 from checkout_rec_trainer.simulator.shop import simulate
+from checkout_rec_trainer.simulator.shoppers import Shoppers
+from checkout_rec_trainer.simulator.trading import Counter, receipts_in, trade
 
 STORE, LANE, CARD, SCANNED = "store-1", "1", "card-1", "spaghetti"
+# Simulated shoppers meet offers on the last days, and on all but the very last in an experiment.
+TRADING_DAYS, DAYS_AFTER_EXPERIMENT = 35, 7
 
 
 class Keys(NamedTuple):
@@ -49,21 +59,40 @@ def _prepare(settings: Settings) -> Keys:
         item.model_copy(update={"image_url": f"/emoji/{quote(emoji)}"})
         for item, emoji in zip(synthetic.catalogue, synthetic.products["picture"], strict=True)
     ]
+    is_past = pl.col("time") < datetime.now(UTC) - timedelta(days=TRADING_DAYS)
     with head_start(), open_shop(settings) as shop, shop.writing():
         shop.run(put_catalogue(shop.store, catalogue))
-        add_import(shop, synthetic.lines.lazy())
+        add_import(shop, synthetic.lines.lazy().filter(is_past))
         train(shop, Options(), keep=1)
+        _say(f"Showing offers to simulated shoppers for {TRADING_DAYS} days.")
+        _trade(shop, Shoppers(synthetic), list(receipts_in(synthetic.lines.filter(~is_past))))
         _, till = shop.run(create_key(shop.store, "till", store_id=STORE))
         _, display = shop.run(create_key(shop.store, "display", store_id=STORE, lane_id=LANE))
     return Keys(admin_key(settings), till, display)
 
 
+def _trade(shop: Shop, shoppers: Shoppers, planned: list[Receipt]) -> None:
+    store, settings = shop.store, shop.settings
+    records = {key: shop.run(store.record(key)) for key in shop.sales().customer_keys.tolist()}
+    counter = Counter(engine_of(shop), shoppers, shop.customer_key, records)
+    end_ms = now_ms() - DAYS_AFTER_EXPERIMENT * DAY_MS
+    during = [receipt for receipt in planned if receipt.time_ms < end_ms]
+    name, arms = "simulated shoppers", {"earn": 50, "none": 50}
+    experiment = shop.run(start_experiment(store, settings, name, arms, during[0].time_ms))
+    shop.run(trade(store, settings, counter, during, experiment))
+    shop.run(stop_experiment(store, name, end_ms))
+    shop.run(trade(store, settings, counter, planned[len(during) :]))
+    consolidate(shop)
+
+
 def _welcome(url: str, keys: Keys, home: str) -> None:
     for_cart = f"{url}/v1/recommendations?cart={SCANNED}"
+    likeliest = f"{for_cart}&strategy=blend"
     for_card = f"{url}/v1/recommendations?customer_id={CARD}"
     _say(
         f"""
-The offer for a cart of {SCANNED}: {_offer_at(for_cart, keys.till)}
+The likeliest next item for a cart of {SCANNED}: {_offer_at(likeliest, keys.till)}
+The offer for that cart, by what it earns: {_offer_at(for_cart, keys.till)}
 The offer for the holder of {CARD}: {_offer_at(for_card, keys.till)}
 
   curl -H 'Authorization: Bearer {keys.till}' '{for_cart}'

@@ -9,7 +9,7 @@ import polars as pl
 
 
 class Range(NamedTuple):
-    products: pl.DataFrame  # item_id, name, price, popularity, picture, category
+    products: pl.DataFrame  # item_id, name, price, cost, popularity, picture, category
     cycles: dict[str, float]
     partner: np.ndarray  # (items,) the row of each item's complement; -1 for none
 
@@ -34,6 +34,10 @@ def product_range(items: int | None) -> Range:
     partner = np.where(partner_of[original] < 0, -1, partner_of[original] + variant * len(ids))
     partner[partner >= len(partner)] = -1
 
+    # Best sellers bring people in, so they are priced keenly.
+    keenness = np.linspace(0.3, 1, len(ids))
+    margin_rates = keenness * np.random.default_rng(0).uniform(0.3, 0.6, len(ids))
+
     def numbered(column: str, pattern: str) -> pl.Expr:
         renamed = pl.format(pattern, column, "number")
         return pl.when(pl.col("number") > 1).then(renamed).otherwise(column).alias(column)
@@ -46,6 +50,7 @@ def product_range(items: int | None) -> Range:
             numbered("name", "{}, no. {}"),
             pl.col("popularity") / pl.col("number"),  # Zipf's law gives the long tail
         )
+        .with_columns(cost=(pl.col("price") * (1 - margin_rates[original])).round(2))
         .drop("number")
     )
     stocked = set(products["category"].unique())

@@ -58,14 +58,14 @@ class Promotion(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class SyntheticShop:
     lines: pl.DataFrame  # in lines.SCHEMA, in time order
-    products: pl.DataFrame  # item_id, name, price, popularity, picture, category
+    products: pl.DataFrame  # item_id, name, price, cost, popularity, picture, category
     cycles: dict[str, float]  # days, by category
     complements: list[tuple[str, str]]  # whoever buys the first often adds the second
     promotions: list[Promotion]  # in time order; the last runs until the end
 
     @cached_property
     def catalogue(self) -> list[CatalogueItem]:
-        listed = self.products.select("item_id", "name", "category", "price")
+        listed = self.products.select("item_id", "name", "category", "price", "cost")
         return [CatalogueItem(**item) for item in listed.iter_rows(named=True)]
 
     def write_csv(self, path: Path) -> None:
@@ -116,6 +116,7 @@ def simulate(
             "item": item,
             "quantity": rng.geometric(0.85, len(item)).astype(float),
             "price": (stock.products["price"].to_numpy()[item] * discount).round(2),
+            "cost": stock.products["cost"].to_numpy()[item],
         }
     )
     returned = (

@@ -26,9 +26,19 @@ from checkout_rec.models.key_table import (
 from checkout_rec.models.texts import Texts
 from checkout_rec.receipts import Line, category_names
 
-# What kernels read about an item. `label` is the number of its Label.
+# What kernels read about an item.
 FACTS = np.dtype(
-    [("code", "f8"), ("name", "i4"), ("label", "i4"), ("price", "f4"), ("flags", "i4")]
+    [
+        ("code", "f8"),
+        ("group", "i8"),  # the key of its main category, or its own if it has none
+        ("product", "i8"),  # the key of its parent in the catalogue, or its own
+        ("name", "i4"),
+        ("label", "i4"),  # the number of its Label
+        ("price", "f4"),  # the catalogue's, as is the cost
+        ("cost", "f4"),
+        ("flags", "i4"),
+    ],
+    align=True,
 )
 NO_PRICE = -1.0
 _MOST_SHOWN = 10_000
@@ -41,6 +51,7 @@ class Label(NamedTuple):
     other_cells: tuple[str, ...]  # that it has had besides
     categories: tuple[str, ...]  # every name in those
     main_category: int  # its row in the model
+    key: int = 0  # of the first name in `cell`, which needs no model; 0 if there is none
 
 
 def padded(array: np.ndarray, rows: int, fill: object = 0) -> np.ndarray:
@@ -77,6 +88,7 @@ class Items:
         self.labels = [Label("", (), (), NO_CATEGORY)]
         self._label_numbers: dict[tuple[str, ...], int] = {(): 0}
         self.aliases = Aliases()
+        self.has_parents = False
         # By key, the rows of codes that now mean another item, whose row the table gives for them.
         self._merged: dict[int, int] = {}
         # By a barcode's key, the row of the item that it means.
@@ -196,6 +208,9 @@ class Items:
         self.image_urls = self.image_urls.edited(rows, [item.image_url for item in listed])
         prices = [NO_PRICE if item.price is None else item.price for item in listed]
         self._prices[rows] = self.facts["price"][rows] = prices
+        self.facts["cost"][rows] = [item.cost or 0 for item in listed]
+        self.facts["product"][rows] = self.keys_of([i.parent_id or i.item_id for i in listed])
+        self.has_parents |= any(item.parent_id for item in listed)
         self.facts["flags"][rows] |= f.IN_CATALOGUE
         self.index(rows)
         return rows
@@ -259,6 +274,8 @@ class Items:
         self._shown.clear()
         self.facts["name"][at] = list(map(name_word, self.names.take(rows)))
         self.category_of[at] = [self.labels[label].main_category for label in labels]
+        groups = np.array([self.labels[label].key for label in labels], np.int64)
+        self.facts["group"][at] = np.where(groups, groups, self.keys[at])
 
     def _label_number(self, cells: tuple[str, ...]) -> int:
         if cells not in self._label_numbers:
@@ -268,7 +285,8 @@ class Items:
             main = next((row for row in known if row is not None), NO_CATEGORY)
             every_name = tuple(dict.fromkeys(chain(*names)))
             self._label_numbers[cells] = len(self.labels)
-            self.labels.append(Label(cells[0], cells[1:], every_name, main))
+            key = text_key(f"category:{every_name[0].casefold()}") if names[0] else 0
+            self.labels.append(Label(cells[0], cells[1:], every_name, main, key))
         return self._label_numbers[cells]
 
     def _number(self, ids: Sequence[str], keys: np.ndarray) -> None:
@@ -277,6 +295,7 @@ class Items:
         if end > len(self.keys):
             self._reserve(end)
         self.keys[start:end] = keys
+        self.facts["group"][start:end] = self.facts["product"][start:end] = keys
         self.facts["code"][start:end] = list(map(code_of, ids))
         self.facts["price"][start:end] = NO_PRICE
         put_rows(self.table, keys, np.arange(start, end))

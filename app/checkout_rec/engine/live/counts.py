@@ -18,8 +18,8 @@ from checkout_rec.receipts import DAY_MS
 # basket is likelier to be the one that a cart lacks. BURST also forgets receipt by receipt.
 NOW, USUAL, BURST = range(3, 6)
 DECAYED = 6
-PRICE, USUAL_PRICE, FIRST_SOLD, LAST_SOLD, GIVEN_AWAY = range(DECAYED, DECAYED + 5)
-COLUMNS = DECAYED + 5
+PRICE, USUAL_PRICE, FIRST_SOLD, LAST_SOLD, GIVEN_AWAY, COST = range(DECAYED, DECAYED + 6)
+COLUMNS = DECAYED + 6
 FORGET_DAYS = (*DEMAND_DAYS, 2.0, DEMAND_DAYS[SEASON], 0.5)
 BURST_RECEIPTS = 300
 NEVER_SOLD = -1e9
@@ -47,6 +47,10 @@ STATE = np.dtype(
 )
 
 
+# A receipt's line, as it is counted. A price or a cost that is not known is NaN.
+SOLD = np.dtype([("row", "i4"), ("price", "f4"), ("cost", "f4"), ("is_prompted", "?")], align=True)
+
+
 class Counts(NamedTuple):
     items: np.ndarray  # (rows, COLUMNS) float32
     categories: np.ndarray  # (category rows, DECAYED) float32
@@ -57,6 +61,15 @@ class Counts(NamedTuple):
     recent_baskets: np.ndarray
     latest: np.ndarray  # (rows,) int32: where each item's newest recent basket starts
     state: np.ndarray  # (1,) STATE
+
+
+def sold_lines(
+    rows: np.ndarray, prices: Any = np.nan, costs: Any = np.nan, is_prompted: Any = False
+) -> np.ndarray:
+    lines = np.empty(len(rows), SOLD)
+    lines["row"], lines["price"], lines["cost"] = rows, prices, costs
+    lines["is_prompted"] = is_prompted
+    return lines
 
 
 @inline
@@ -88,34 +101,40 @@ def count_receipts(
     times_ms: np.ndarray,
     stores: np.ndarray,
     starts: np.ndarray,
-    rows: np.ndarray,
-    prices: np.ndarray,
+    lines: np.ndarray,
 ) -> None:
-    """Receipt r holds the distinct rows[starts[r]:starts[r + 1]]; `store_items` must have room."""
+    """Receipt r holds lines[starts[r]:starts[r + 1]], SOLD; `store_items` must have room.
+
+    A purchase that an offer prompted shows the item's price and that it is on sale, but is no sign
+    of demand.
+    """
     items, categories, state = counts.items, counts.categories, counts.state[0]
     table, as_floats = counts.store_items, counts.store_items.view(np.float32)
     weights, counted = np.empty(DECAYED), np.full(len(categories), -1, np.int32)
     for receipt in range(len(times_ms)):
-        start, end, store = starts[receipt], starts[receipt + 1], stores[receipt]
-        if start == end:
+        sold, store = lines[starts[receipt] : starts[receipt + 1]], stores[receipt]
+        if len(sold) == 0:
             continue
         age = _advance(counts, times_ms[receipt])
-        clock = state["clock"] - age
+        clock, rows, size = state["clock"] - age, np.empty(len(sold), np.int32), 0
+        for line in sold:
+            _note_sale(items[line["row"]], clock, line["price"], line["cost"])
+            rows[size] = line["row"]
+            size += not line["is_prompted"]
         for column in range(DECAYED):
             weights[column] = np.exp(-age / FORGET_DAYS[column]) / counts.scale[column]
             counts.receipts[column] += weights[column]
         for column in range(NOW, DECAYED):
-            weights[column] /= end - start
-        state["lines"] += weights[SEASON] * (end - start)
+            weights[column] /= max(size, 1)
+        state["lines"] += weights[SEASON] * size
 
-        for line in range(start, end):
-            row, category = rows[line], category_of[rows[line]]
+        for row in rows[:size]:
+            category = category_of[row]
             for column in range(DECAYED):
                 items[row, column] += weights[column]
                 if counted[category] != receipt:
                     categories[category, column] += weights[column]
             counted[category] = receipt
-            _note_sale(items[row], clock, prices[line])
             for board in range(len(LEADER_COLUMNS)):
                 _promote(counts.leaders[board], items, LEADER_COLUMNS[board], row)
             for item in (keys[row], 0):
@@ -124,12 +143,12 @@ def count_receipts(
                 table[slot, 0] = store_item_key(store, item)
                 as_floats[slot, STORE_WEEK] += weights[WEEK]
                 as_floats[slot, STORE_SEASON] += weights[SEASON]
-        if end - start > 1:
+        if size > 1:
             state["baskets_end"] = recent_baskets.append(
                 counts.recent_baskets,
                 counts.latest,
                 state["baskets_end"],
-                rows[start:end],
+                rows[:size],
                 clock,
                 store,
             )
@@ -179,8 +198,7 @@ def _shrink(values: np.ndarray, column: int, factor: float) -> None:
 
 
 @inline
-def _note_sale(item: np.ndarray, clock: float, price: float) -> None:
-    """`price` is NaN if unknown."""
+def _note_sale(item: np.ndarray, clock: float, price: float, cost: float) -> None:
     if price == 0:
         item[GIVEN_AWAY] = 1
     if item[LAST_SOLD] == NEVER_SOLD or clock < item[FIRST_SOLD]:
@@ -191,6 +209,8 @@ def _note_sale(item: np.ndarray, clock: float, price: float) -> None:
         usual = item[USUAL_PRICE] if item[USUAL_PRICE] else price
         item[PRICE] = price
         item[USUAL_PRICE] = usual + (0.2 if price > usual else 0.02) * (price - usual)
+    if cost > 0 and (item[LAST_SOLD] == np.float32(clock) or item[COST] == 0):
+        item[COST] = cost
 
 
 @inline

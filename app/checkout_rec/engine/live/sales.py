@@ -96,8 +96,11 @@ class LiveSales:
                 np.array([receipt.time_ms]),
                 np.array([text_key(receipt.store_id)]),
                 np.array([0, len(rows)]),
-                rows,
-                np.array([line.price for line in sold.values()], np.float32),
+                c.sold_lines(
+                    rows,
+                    [line.price for line in sold.values()],
+                    [line.cost for line in sold.values()],
+                ),
             )
         return list(changed)
 
@@ -106,10 +109,9 @@ class LiveSales:
         times_ms: np.ndarray,
         stores: np.ndarray,
         starts: np.ndarray,
-        rows: np.ndarray,
-        prices: np.ndarray,
+        lines: np.ndarray,
     ) -> None:
-        """Counts receipts whose items have rows already."""
+        """Counts receipts whose items have rows already. `lines` are SOLD."""
         at_most = starts[-1] - starts[0] + len(times_ms)
         if self.counts.state["store_items"][0] + at_most > 0.7 * len(self.counts.store_items):
             self._resize_store_items(at_most)
@@ -120,8 +122,7 @@ class LiveSales:
             times_ms,
             stores,
             starts,
-            rows,
-            prices,
+            lines,
         )
 
     def leaders(self) -> np.ndarray:

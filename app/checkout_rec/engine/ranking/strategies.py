@@ -9,13 +9,13 @@ import numpy as np
 
 from checkout_rec.engine.live import counts as c
 from checkout_rec.engine.ranking.blend import blend
+from checkout_rec.engine.ranking.earn import earn
+from checkout_rec.engine.ranking.top_n import Scored
 from checkout_rec.engine.state import EngineState, RequestContext
 from checkout_rec.kernels import direct, kernel, loop
 from checkout_rec.models.context import CustomerHistory
 from checkout_rec.models.ctransrec import Query, probabilities_of
 from checkout_rec.models.saved import Model
-
-Scored = tuple[np.ndarray, np.ndarray]
 
 SPARE_CANDIDATES = 16  # for those that turn out to be ineligible
 OWN_CANDIDATES = 32
@@ -29,7 +29,7 @@ _probabilities_of = direct(probabilities_of)
 def popular(state: EngineState, context: RequestContext, extra: np.ndarray) -> Scored:
     counts = state.live.counts
     rows = _eligible(state, context, state.live.leaders(), extra)
-    return rows, _log_shares(counts.items, counts.receipts, rows)
+    return Scored(rows, _log_shares(counts.items, counts.receipts, rows))
 
 
 def ctransrec(
@@ -37,14 +37,14 @@ def ctransrec(
 ) -> Scored:
     query = state.query(model, context)
     rows = _eligible(state, context, _nearest(state, context, query, is_brief=False), extra)
-    return rows, _log_chances(state, model, query, rows)
+    return Scored(rows, _log_chances(state, model, query, rows))
 
 
 def ctransrec_with_ctrec(
     state: EngineState, model: Model, context: RequestContext, extra: np.ndarray
 ) -> Scored:
     rows, chances, rates = chances_and_rates(state, model, context, extra)
-    return rows, chances + np.float32(model.ctrec_weight) * rates
+    return Scored(rows, chances + np.float32(model.ctrec_weight) * rates)
 
 
 def chances_and_rates(
@@ -60,6 +60,7 @@ def chances_and_rates(
 
 
 WITH_MODEL: dict[str, Callable[[EngineState, Model, RequestContext, np.ndarray], Scored]] = {
+    "earn": earn,
     "blend": blend,
     "ctransrec": ctransrec,
     "ctransrec+ctrec": ctransrec_with_ctrec,

@@ -1,46 +1,97 @@
 """From a strategy's raw scores to the final list: calibration, boosts, pins and the cut."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from checkout_rec.engine.notes import RUNNERS_UP, cart_mark
 from checkout_rec.engine.rules.pins_and_boosts import PINNED, RankAdjustments, adjustment_of
 from checkout_rec.kernels import direct, kernel, loop
+
+UNCALIBRATED = (1.0, 0.0)
+
+
+class Scored(NamedTuple):
+    rows: np.ndarray
+    raw: np.ndarray  # float32, rising with their log odds
+    priorities: np.ndarray = np.zeros(0)  # logarithms to rank by, in place of the scores
+    chance: float = 1.0  # that a draw would put this list's first item first
+
+
+class Grounds(NamedTuple):
+    """What the note of an answer is made from, and the note."""
+
+    keys: np.ndarray
+    facts: np.ndarray
+    note: np.ndarray  # (1,) NOTE
 
 
 @direct
 @kernel
 def best_of(
-    rows: np.ndarray,
-    raw: np.ndarray,
+    scored: Scored,
     slope: float,
     intercept: float,
     adjustments: RankAdjustments,
-    facts: np.ndarray,
     min_score: float,
     n: int,
+    grounds: Grounds,
+    cart: np.ndarray,
+    own_rows: np.ndarray,
 ) -> list[tuple[int, float, bool]]:
     """The best `n` in order: the row, its calibrated score without boosts, and if it is pinned."""
-    best, ranks = np.empty(n + 1, np.int32), np.empty(n + 1)
-    found, is_lifted = 0, len(adjustments.rows) + len(adjustments.by_label) > 0
-    for position in range(len(raw)):
-        if found == n and not is_lifted and raw[position] <= raw[best[n - 1]]:
-            continue
-        score = _logistic(slope * raw[position] + intercept)
-        adjustment = adjustment_of(adjustments, rows[position], facts[rows[position]]["label"])
+    rows, raw, priorities, chance = scored
+    most, found = n + RUNNERS_UP, 0
+    best, ranks = np.empty(most + 1, np.int32), np.empty(most + 1)
+    is_lifted = len(adjustments.rows) + len(adjustments.by_label) > 0
+    for position, row in enumerate(rows):
+        if found == most and not is_lifted:
+            last = best[most - 1]
+            if (
+                priorities[position] <= priorities[last]
+                if len(priorities)
+                else raw[position] <= raw[last]
+            ):
+                continue
+        score = logistic(slope * raw[position] + intercept)
+        adjustment = adjustment_of(adjustments, row, grounds.facts[row]["label"])
         if not score >= min_score and adjustment < PINNED:
             continue
-        rank, at = np.log(score + 1e-300) + adjustment, found
+        rank = (priorities[position] if len(priorities) else np.log(score + 1e-300)) + adjustment
+        at = found
         while at > 0 and ranks[at - 1] < rank:
             best[at], ranks[at] = best[at - 1], ranks[at - 1]
             at -= 1
-        best[at], ranks[at], found = position, rank, min(found + 1, n)
-    return [
-        (rows[best[at]], _logistic(slope * raw[best[at]] + intercept), ranks[at] > PINNED)
+        best[at], ranks[at], found = position, rank, min(found + 1, most)
+    ranked = [
+        (rows[best[at]], logistic(slope * raw[best[at]] + intercept), ranks[at] > 1.5 * PINNED)
         for at in range(found)
     ]
+    note = grounds.note[0]
+    note["cart_size"], note["cart_marks"] = len(cart), 0
+    note["chance"] = 1 if found and ranked[0][2] else chance
+    for place in range(1 + RUNNERS_UP):
+        # The rest of a longer list may be on the screen too, so runners-up come after it.
+        at = place and n - 1 + place
+        note["keys"][place] = note["scores"][place] = note["is_own"][place] = 0
+        if at < found:
+            row, note["scores"][place], _ = ranked[at]
+            note["keys"][place], note["is_own"][place] = grounds.keys[row], _has(own_rows, row)
+    for row in cart[: len(cart) * (found > 0)]:
+        if grounds.facts[row]["group"] == grounds.facts[ranked[0][0]]["group"]:
+            note["cart_marks"] |= cart_mark(grounds.keys[row])
+    return ranked[:n]
 
 
 @loop
-def _logistic(log_odds: float) -> float:
+def _has(rows: np.ndarray, row: int) -> bool:
+    times = 0
+    for at in range(len(rows)):
+        times += rows[at] == row
+    return times > 0
+
+
+@loop
+def logistic(log_odds: float) -> float:
     return 1 / (1 + math.exp(-log_odds))

@@ -43,13 +43,16 @@ class Limits(NamedTuple):
     excluded: np.ndarray
     extra: np.ndarray  # to consider though no source proposes them
     forced: np.ndarray  # to choose first
+    favoured: np.ndarray  # to choose next
+    weights: np.ndarray  # float32, for each of the first rows: its retrieval score counts so often
     most: int
 
 
 @inline
 def retrieve(shop: Shop, visit: Visit, limits: Limits, scratch: Scratch) -> tuple[Candidates, int]:
     """The candidates, and how many at their start the customer has bought before."""
-    signals, slots, forced = scratch.signals, scratch.slots, limits.forced
+    signals, slots = scratch.signals, scratch.slots
+    forced = np.concatenate((limits.forced, limits.favoured))
     words = signals.view(np.float32)
     _clear(words[: scratch.used[0] * _COLUMNS])
     _clear(words[-_COLUMNS:])
@@ -63,7 +66,10 @@ def retrieve(shop: Shop, visit: Visit, limits: Limits, scratch: Scratch) -> tupl
     used = scratch.used[0] = propose(shop, visit, found, used)
 
     scores = _mixture_of(signals[:used], len(visit.cart), shop.mixture)
-    order = _descending(scores, len(visit.cart), len(forced))
+    merits = scores.copy()
+    for at, row in enumerate(found.rows[: used if len(limits.weights) else 0]):
+        merits[at] *= limits.weights[np.uint32(row)] if row < len(limits.weights) else 1
+    order = _descending(merits, len(visit.cart), len(forced))
     for at, row in enumerate(forced):
         order[at] = slots[row]
     ordered = np.empty(len(order), np.int32)

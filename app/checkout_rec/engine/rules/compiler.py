@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import inf, log
 
 import numpy as np
@@ -28,7 +28,7 @@ from checkout_rec.engine.rules.prepared import (
 from checkout_rec.ids import text_key
 from checkout_rec.models.key_table import MISSING
 from checkout_rec.receipts import category_names
-from checkout_rec.rules import Boost, Pin, Rules, StoreRules
+from checkout_rec.rules import DEFAULT_STRATEGY, Boost, Pin, Rules, StoreRules
 
 NO_ROWS = np.zeros(0, np.int32)
 EVERY_STORE = ""  # stock that names no store holds in all
@@ -42,11 +42,14 @@ _NO_LISTS = Lists.of(_NO_RULES)
 @dataclass(slots=True)
 class Policy:
     eligibility: EligibilityFilter
+    strategy: str
     allowed: BestSellers | None  # the allow-list's, scored even if no strategy proposes them
     min_score: float
     max_passes: int | None
     pins_and_boosts: list[PinOrBoost]
     follows_items: bool  # a new or refiled item may change it
+    # The filter for `earn`, under the pins that `in_force_at` gave last.
+    earning: EligibilityFilter = field(init=False)
     _in_force: InForce | None = None
 
     @property
@@ -57,6 +60,8 @@ class Policy:
         kept = self._in_force
         if kept is None or not kept.holds_at(time_ms):
             kept = self._in_force = in_force(self.pins_and_boosts, time_ms)
+            pinned = np.sort(self.eligibility.keys[kept.pinned])
+            self.earning = self.eligibility._replace(refuses_losses=True, pinned=pinned)
         return kept
 
 
@@ -177,6 +182,7 @@ class PolicyCompiler:
         allowed = self._allowed(own_lists if own_lists.has_allow_list else prepared.chain)
         return Policy(
             eligibility=eligibility,
+            strategy=both[0].default_strategy or chain.default_strategy or DEFAULT_STRATEGY,
             allowed=allowed,
             min_score=max(rules.min_score or 0.0 for rules in both),
             max_passes=min((rules.max_passes for rules in both if rules.max_passes), default=None),

@@ -7,7 +7,7 @@ import numpy as np
 from checkout_rec.engine.catalogue import flags as f
 from checkout_rec.engine.live import counts as c
 from checkout_rec.engine.live.counts import Counts
-from checkout_rec.engine.live.prices import is_given_away, price_of, shop_has_prices
+from checkout_rec.engine.live.prices import is_below_cost, is_given_away, price_of, shop_has_prices
 from checkout_rec.kernels import inline, loop
 from checkout_rec.models.context import DEMAND_DAYS, SEASON
 
@@ -19,6 +19,7 @@ IDLE_DAYS, MISSED_SALES = 14.0, 8.0
 LONGEST_IDLE_DAYS = 180.0
 # A store does not carry an item if it has sold none where the other stores' pace predicts this.
 MISSED_IN_STORE = 10.0
+NO_KEYS = np.zeros(0, np.int64)
 _NONE_SOLD = 0.05
 _SEASON_DAYS = DEMAND_DAYS[SEASON]
 
@@ -42,6 +43,10 @@ class EligibilityFilter(NamedTuple):
     allow_unsold: bool
     keys: np.ndarray  # as in Items
     facts: np.ndarray
+    # These are `earn`'s. The arrays hold sorted keys.
+    refuses_losses: bool = False
+    pinned: np.ndarray = NO_KEYS  # may be sold below cost
+    cart_products: np.ndarray = NO_KEYS  # whose other sizes are ruled out
 
 
 @loop
@@ -85,6 +90,11 @@ def first_eligible(
         if (
             eligibility.max_price < np.inf
             and not 0 <= price_of(facts, items, row) <= eligibility.max_price
+        ):
+            continue
+        if eligibility.refuses_losses and (
+            _holds(eligibility.cart_products, facts[row]["product"])
+            or (is_below_cost(facts, items, row) and not _holds(eligibility.pinned, keys[row]))
         ):
             continue
         if items[row, c.LAST_SOLD] == c.NEVER_SOLD:

@@ -7,16 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from checkout_rec.errors import UserError
+from checkout_rec import migrations
+from checkout_rec.engine.notes import NOTE
 
-FORMAT = 1
+FORMAT = 2
 
 SHOWN = 1  # not held back by the `none` arm
 AFTER_PAYMENT = 2  # made with a checkout, so it is judged by the customer's next visit
 
 
 class Row(NamedTuple):
-    """One answer. Ids are keys, and 0 means absent."""
+    """One answer, before its NOTE. Ids are keys, and 0 means absent."""
 
     sale: int
     lane: int
@@ -28,12 +29,13 @@ class Row(NamedTuple):
     experiment: int
     arm: int
     flags: int
+    shadow: int  # under `none`, which of the other arms chose the item
+    usual_spending: float  # the customer's, in an experiment
 
 
-ROW = Struct("<qqqqQqqIBB")
-ROWS = np.dtype(
-    list(zip(Row._fields, [*["<i8"] * 4, "<u8", "<i8", "<i8", "<u4", "u1", "u1"], strict=True))
-)
+ROW = Struct("<qqqqQqqIBBBf")
+_TYPES = [*["<i8"] * 4, "<u8", "<i8", "<i8", "<u4", "u1", "u1", "u1", "<f4"]
+ROWS = np.dtype([*zip(Row._fields, _TYPES, strict=True), *NOTE.descr])
 _HEADER = Struct("<BQI")  # format, writer, bytes of rows
 
 
@@ -64,8 +66,9 @@ class Batch(NamedTuple):
 
     @staticmethod
     def decode(entry: bytes) -> "Batch":
-        if entry[0] > FORMAT:
-            raise UserError(f"The offers log has format {entry[0]}. Upgrade checkout-rec.")
         _, writer, size = _HEADER.unpack_from(entry)
         end = _HEADER.size + size
-        return Batch(writer, entry[_HEADER.size : end], entry[end:])
+        rows = entry[_HEADER.size : end]
+        if entry[0] != FORMAT:
+            rows = migrations.logged_offers(rows, entry[0])
+        return Batch(writer, rows, entry[end:])

@@ -83,7 +83,7 @@ def _still_needed(rows: np.ndarray, attributed_ms: int, erased: Mapping[int, int
 
     # Of a sale's equal answers only the last matters, as of a customer's checkout offers.
     identity = rows["at_ms"] // SAME_SALE_MS
-    for field in ("sale", "lane", "item", "experiment", "arm", "flags"):
+    for field in ("sale", "lane", "item", "experiment", "arm", "flags", "cart_size"):
         identity = identity * 0x2545F4914F6CDD1D + rows[field]
     identity = np.where(is_after_payment, rows["customer"], identity)
     old = np.flatnonzero(keep & (age_ms > 0))[::-1]

@@ -15,8 +15,16 @@ from checkout_rec.stores.store import Store
 from checkout_rec.stores.table_names import ACTIVITY
 
 KEY = "ledger"
-FORMAT = 1
-_STORED_NAMES = ("revision", "positions", "book", "shelves", "chunks")  # of Progress's fields
+FORMAT = 2
+DAYS, PROMPTED_ROWS = "days", "prompted"  # the chunks that belong to no experiment
+_STORED_NAMES = (
+    "revision",
+    "positions",
+    "book",
+    "shelves",
+    "chunks",
+    "estimates",
+)  # of Progress's fields
 
 
 class Progress(NamedTuple):
@@ -24,11 +32,12 @@ class Progress(NamedTuple):
     positions: dict[Log, Positions]
     checkpoint: str | None
     segments: list[str]
-    chunks: dict[str, Chunks]  # by experiment number
+    chunks: dict[str, Chunks]  # by experiment number, DAYS and PROMPTED_ROWS
+    estimates: str | None = None
 
     def file_names(self) -> set[str]:
         names = {name for chunks in self.chunks.values() for name, _ in chunks} | {*self.segments}
-        return names | {self.checkpoint} if self.checkpoint else names
+        return names.union(filter(None, (self.checkpoint, self.estimates)))
 
 
 async def read_progress(store: Store) -> Progress:
@@ -40,7 +49,7 @@ async def read_progress(store: Store) -> Progress:
         raise UserError(
             f"The record of offers has format {fields['format']}. Upgrade checkout-rec."
         )
-    return Progress(revision, *(fields[name] for name in _STORED_NAMES[1:]))
+    return Progress(revision, *(fields.get(name) for name in _STORED_NAMES[1:]))
 
 
 async def write_progress(store: Store, progress: Progress) -> None:
@@ -72,14 +81,19 @@ async def write_off_lost_offers(store: Store, settings: Settings) -> None:
     files = AttributionFiles(settings, now_ms())
     while True:
         progress = await read_progress(store)
-        lost = await asyncio.to_thread(
-            files.missing, filter(None, [progress.checkpoint, *progress.segments])
+        lost = await asyncio.to_thread(files.missing, progress.file_names())
+        # An experiment's report goes on saying that it lacks outcomes.
+        chunks = progress.chunks | {
+            kind: [chunk for chunk in progress.chunks[kind] if chunk[0] not in lost]
+            for kind in progress.chunks.keys() & {DAYS, PROMPTED_ROWS}
+        }
+        left = progress._replace(
+            checkpoint=None if progress.checkpoint in lost else progress.checkpoint,
+            estimates=None if progress.estimates in lost else progress.estimates,
+            segments=[name for name in progress.segments if name not in lost],
+            chunks=chunks,
         )
-        if not lost:
+        if left == progress:
             return None
-        segments = [name for name in progress.segments if name not in lost]
-        checkpoint = None if progress.checkpoint in lost else progress.checkpoint
         with suppress(EditConflict):
-            return await write_progress(
-                store, progress._replace(checkpoint=checkpoint, segments=segments)
-            )
+            return await write_progress(store, left)

@@ -15,8 +15,8 @@ from xxhash import xxh3_64_intdigest
 
 from checkout_rec import limits
 from checkout_rec.clock import iso_time, now_ms
-from checkout_rec.engine.request import STRATEGIES
 from checkout_rec.errors import UserError
+from checkout_rec.rules import STRATEGIES
 from checkout_rec.settings import Settings
 from checkout_rec.stores.model_store import ModelStore
 from checkout_rec.stores.store import Store
@@ -36,10 +36,11 @@ class UnknownExperiment(UserError):
 class Arm(NamedTuple):
     name: str
     percent: float
-    strategy: str | None  # None: the model's default
+    strategy: str | None  # None: the shop's default
     only_new: bool
     model_version: str | None
     shows: bool
+    shadow: int = 0  # under `none`, which of the other arms chooses the offer that is held back
 
 
 @dataclass(frozen=True)
@@ -50,18 +51,24 @@ class Experiment:
     started_ms: int
     stopped_ms: int | None = None
 
-    @property
-    def shadowed(self) -> str:
-        """The arm whose offer `none` works out and keeps to itself."""
-        return next((name for name in self.percents if name != NO_OFFER), "default")
-
     @cached_property
     def arms(self) -> list[Arm]:
-        shadowed = self.shadowed
         return [
-            Arm(name, percent, *_options(shadowed if name == NO_OFFER else name), name != NO_OFFER)
+            Arm(name, percent, *_options("default" if name == NO_OFFER else name), name != NO_OFFER)
             for name, percent in self.percents.items()
         ]
+
+    @cached_property
+    def _held_back(self) -> list[Arm]:
+        """`none`, as it chooses like each other arm, so that each has its like to compare with."""
+        return [
+            arm._replace(name=NO_OFFER, shows=False, shadow=place)
+            for place, arm in enumerate([arm for arm in self.arms if arm.shows] or self.arms)
+        ]
+
+    def arm_for(self, index: int, unit: int) -> Arm:
+        arm = self.arms[index]
+        return arm if arm.shows else self._held_back[unit % len(self._held_back)]
 
     @cached_property
     def model_versions(self) -> frozenset[str]:
@@ -156,11 +163,15 @@ def _check(name: str, percents: Mapping[str, float]) -> None:
 
 
 async def start_experiment(
-    store: Store, settings: Settings, name: str, percents: Mapping[str, float]
+    store: Store,
+    settings: Settings,
+    name: str,
+    percents: Mapping[str, float],
+    at_ms: int | None = None,
 ) -> Experiment:
     """Starting the running experiment again, with the same arms, changes nothing."""
     _check(name, percents)
-    new = Experiment(0, name, dict(percents), now_ms())
+    new = Experiment(0, name, dict(percents), at_ms or now_ms())
     for version in new.model_versions:
         await asyncio.to_thread(ModelStore(settings).manifest, version)
 
@@ -181,11 +192,11 @@ async def start_experiment(
     return experiments_in((await edit_entry(store, EXPERIMENTS, KEY, add)).value)[-1]
 
 
-async def stop_experiment(store: Store, name: str) -> Experiment:
+async def stop_experiment(store: Store, name: str, at_ms: int | None = None) -> Experiment:
     def stop(value: bytes | None) -> bytes:
         experiments = experiments_in(value)
         if _named(experiments, name).stopped_ms is None:
-            experiments[-1] = replace(experiments[-1], stopped_ms=now_ms())
+            experiments[-1] = replace(experiments[-1], stopped_ms=at_ms or now_ms())
         return _encode(experiments)
 
     return _named(experiments_in((await edit_entry(store, EXPERIMENTS, KEY, stop)).value), name)

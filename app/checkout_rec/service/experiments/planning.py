@@ -7,10 +7,15 @@ import numpy as np
 import orjson
 
 from checkout_rec.catalogue import Aliases
+from checkout_rec.clock import now_ms
 from checkout_rec.errors import UserError
 from checkout_rec.ids import text_key
 from checkout_rec.receipts import DAY_MS, Receipt
-from checkout_rec.service.attribution.matching import Payment
+from checkout_rec.service.attribution.payments import Payment
+from checkout_rec.service.attribution.reading import read_checkpoint
+from checkout_rec.service.attribution.tail import GetAppraiser
+from checkout_rec.service.attribution.timeline import totals_since
+from checkout_rec.settings import Settings
 from checkout_rec.stores.protocol import Positions
 from checkout_rec.stores.store import Store
 from checkout_rec.stores.table_names import ACTIVITY
@@ -21,6 +26,8 @@ WINDOW_MS = 56 * DAY_MS
 FEWEST_RECEIPTS = 100
 MOST_LOGGED_RECEIPTS = 100_000
 POWER = 0.8
+# Until so many sales have had an offer, this share is assumed to add an item of its category.
+FEWEST_OFFERS, ASSUMED_ADDITIONS = 2_000, 0.1
 WEEKS = range(1, 53)  # whole weeks, since weekdays differ
 WEEKS_SHOWN = (1, 2, 4, 8, 13, 26, 52)
 
@@ -36,6 +43,14 @@ class Traffic(NamedTuple):
     mean: float
     passing: float
     lasting: float
+
+
+class Spread(NamedTuple):
+    """What turns a shop's traffic into profit."""
+
+    margin_rate: float  # of revenue
+    variance: float  # of a sale's profit from the category offered
+    is_measured: bool  # on the shop's own offers
 
 
 def measure_traffic(
@@ -86,7 +101,13 @@ async def _read_traffic(store: Store) -> Traffic | None:
     return measure_traffic(*map(np.array, zip(*rows, strict=True))) if rows else None
 
 
-async def plan_experiment(store: Store, lift_percent: float, none_percent: float) -> dict[str, Any]:
+async def plan_experiment(
+    store: Store,
+    settings: Settings,
+    get_appraiser: GetAppraiser,
+    lift_percent: float,
+    none_percent: float,
+) -> dict[str, Any]:
     if not (0 < lift_percent <= 1000 and 0.1 <= none_percent <= 99.9):
         raise UserError(
             f"A lift of {lift_percent:g}% with {none_percent:g}% in `none` cannot be planned. "
@@ -98,36 +119,54 @@ async def plan_experiment(store: Store, lift_percent: float, none_percent: float
             f"A plan needs at least {FEWEST_RECEIPTS} recent receipts. "
             "Import a till export, or let the tills post for a few days."
         )
-    return await asyncio.to_thread(plan_of, traffic, lift_percent, none_percent)
+    appraisal = (await get_appraiser()).current()
+    recent = totals_since((await read_checkpoint(store, settings)).timeline, now_ms() - WINDOW_MS)
+    is_measured = recent["offers"] >= FEWEST_OFFERS and recent["squares"] > 0
+    variance = ASSUMED_ADDITIONS * appraisal.margin_square
+    spread = Spread(
+        appraisal.terms.margins.shop_rate or 1.0,
+        recent["squares"] / recent["receipts"] if is_measured else variance,
+        is_measured,
+    )
+    return await asyncio.to_thread(plan_of, traffic, spread, lift_percent, none_percent)
 
 
-def plan_of(traffic: Traffic, lift_percent: float, none_percent: float) -> dict[str, Any]:
+def plan_of(
+    traffic: Traffic, spread: Spread, lift_percent: float, none_percent: float
+) -> dict[str, Any]:
+    """A lift is added profit as a share of the profit that the shop makes now."""
     from checkout_rec.service.experiments.statistics import FEWEST_UNITS, detectable
 
-    share = none_percent / 100
-    smallest = {}
+    share, profit = none_percent / 100, traffic.mean * spread.margin_rate
+    smallest = []
     for days in (7 * weeks for weeks in WEEKS):
-        variance = (traffic.passing / days + traffic.lasting) / (share * (1 - share))
-        counts = [traffic.receipts_per_day * days * part for part in (share, 1 - share)]
-        if min(counts) >= FEWEST_UNITS:
-            smallest[days] = (
-                100 * float(detectable(variance, counts[0], counts[1], POWER)) / traffic.mean
+        nones, others = (traffic.receipts_per_day * days * part for part in (share, 1 - share))
+        if min(nones, others) >= FEWEST_UNITS:
+            added = detectable(spread.variance * (1 / nones + 1 / others), nones, others, POWER)
+            of_receipts = (traffic.passing / days + traffic.lasting) / (share * (1 - share))
+            whole = detectable(of_receipts, nones, others, POWER) / traffic.mean
+            smallest.append(
+                {"days": days, "added_profit": 1000 * added, "lift_percent": 100 * added / profit}
+                | {"whole_receipts_lift_percent": 100 * whole}
             )
-    needed = next((days for days, lift in smallest.items() if lift <= lift_percent), None)
-    goal = f"a {lift_percent:g}% lift in {traffic.metric.replace('_', ' ')}"
+    needed = next((row["days"] for row in smallest if row["lift_percent"] <= lift_percent), None)
+    goal = (
+        f"an added profit of {10 * lift_percent * profit:,.0f} per 1,000 sales, "
+        f"which is {lift_percent:g}% of today's"
+    )
+    summary = (
+        f"Run for {needed} days to have an {POWER:.0%} chance of showing {goal}."
+        if needed
+        else f"A year of this shop's traffic is not enough to show {goal}. Look for a larger lift."
+    )
+    if not spread.is_measured:
+        summary += f" This is rough until {FEWEST_OFFERS:,} sales have had an offer."
     return {
         "days": needed,
-        "metric": traffic.metric,
-        "mean": traffic.mean,
+        "metric": "added_profit",
+        "mean": profit,
         "receipts_per_day": traffic.receipts_per_day,
         "power": POWER,
-        "detectable": [
-            {"days": days, "lift_percent": lift}
-            for days, lift in smallest.items()
-            if days // 7 in WEEKS_SHOWN
-        ],
-        "summary": f"Run for {needed} days to have an {POWER:.0%} chance of showing {goal}."
-        if needed
-        else f"A year of this shop's traffic is not enough to show {goal}. "
-        "Look for a larger lift, or judge by the success rate against `none`.",
+        "detectable": [row for row in smallest if row["days"] // 7 in WEEKS_SHOWN],
+        "summary": summary,
     }

@@ -1,135 +1,100 @@
 """An experiment's results, in figures and in a sentence."""
 
 import asyncio
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from checkout_rec.catalogue import Aliases
 from checkout_rec.clock import now_ms
 from checkout_rec.receipts import DAY_MS
-from checkout_rec.service.attribution.runs import read_results
+from checkout_rec.service.attribution.reading import read_results
+from checkout_rec.service.attribution.records import OUTCOMES
+from checkout_rec.service.attribution.summary import provenance
+from checkout_rec.service.attribution.tail import GetAppraiser
 from checkout_rec.service.experiments.definitions import Experiment, find_experiment
 from checkout_rec.settings import Settings
 from checkout_rec.stores.store import Store
 
-if TYPE_CHECKING:
-    from checkout_rec.service.experiments.statistics import Mean
-
 TOO_EARLY = "too early to tell"
 # An interval within this fraction of no change settles the question too.
 NEGLIGIBLE = 0.005
-SUMMED = ("offered", "bought", "bought_any", "items", "revenue")
 
 
 async def report_experiment(
-    store: Store, settings: Settings, name: str, aliases: Aliases | None = None
+    store: Store, settings: Settings, get_appraiser: GetAppraiser, name: str
 ) -> dict[str, Any]:
     experiment = await find_experiment(store, name)
-    _, outcomes = await read_results(store, settings, aliases, experiment.number)
-    return await asyncio.to_thread(report_of, experiment, outcomes)
+    _, outcomes = await read_results(
+        store, settings, get_appraiser, str(experiment.number), OUTCOMES
+    )
+    report = await asyncio.to_thread(report_of, experiment, outcomes)
+    return report | await provenance(store, await get_appraiser())
 
 
 def report_of(experiment: Experiment, outcomes: np.ndarray) -> dict[str, Any]:
     from checkout_rec.service.experiments import statistics
+    from checkout_rec.service.experiments.comparison import Comparison
 
-    arms = experiment.arms
-    sums = [_by_unit(outcomes[outcomes["arm"] == index]) for index in range(len(arms))]
-    means = [
-        {
-            "revenue_per_receipt": statistics.mean_of(arm["revenue"], arm["receipts"]),
-            "items_per_receipt": statistics.mean_of(arm["items"], arm["receipts"]),
-            "success_rate": statistics.mean_of(arm["bought"], arm["offered"]),
-        }
-        for arm in sums
-    ]
-    units = np.array([len(arm["receipts"]) for arm in sums])
+    arms, is_over = experiment.arms, experiment.stopped_ms is not None
+    # The chance of a miss is shared among the comparisons.
+    comparison = Comparison(outcomes, statistics.ALPHA / max(len(arms) - 1, 1))
+    is_in = {arm.name: outcomes["arm"] == index for index, arm in enumerate(arms)}
+    results = {
+        arm.name: {"percent": arm.percent}
+        | comparison.figures(is_in[arm.name], shows=arm.shows)
+        | {"added_profit": None, "verdict": "baseline", "lift": None}
+        for arm in arms
+    }
+    units = np.array([result["units"] for result in results.values()])
     p_value = statistics.split_p_value(units, np.array([arm.percent / 100 for arm in arms]))
     is_split_ok = p_value >= statistics.SPLIT_ALPHA
-    baseline = next((index for index, arm in enumerate(arms) if not arm.shows), 0)
-    metric = "revenue_per_receipt" if outcomes["revenue"].any() else "items_per_receipt"
-    alpha = statistics.ALPHA / max(len(arms) - 1, 1)  # shared among the comparisons
+    baseline = next((arm for arm in arms if not arm.shows), arms[0])
+    has_profits = not np.isnan(outcomes["profit"]).any()  # those of release 0.1.0 have none
+    whole = "revenue_per_receipt" if outcomes["revenue"].any() else "items_per_receipt"
+    whole = "profit_per_receipt" if has_profits else whole
+    metric = "added_profit" if has_profits and not baseline.shows else whole
 
-    results = {}
-    for index, arm in enumerate(arms):
-        result = {"percent": arm.percent} | _figures(sums[index], means[index], arm.shows)
-        if index == baseline:
-            result |= {"verdict": "baseline", "lift": None}
-        else:
-            lift = {
-                name: _lift(mean, means[baseline][name], alpha)
-                for name, mean in means[index].items()
-            }
-            if not arms[baseline].shows and arm.name != experiment.shadowed:
-                lift["success_rate"] = None  # `none` has not followed this arm's items
-            verdict = _verdict(lift[metric], is_over=experiment.stopped_ms is not None)
-            result |= {"verdict": verdict if is_split_ok else "split is off", "lift": lift}
-        results[arm.name] = result
+    for place, arm in enumerate(arm for arm in arms if arm is not baseline):
+        result, own, others = results[arm.name], is_in[arm.name], is_in[baseline.name]
+        alike = others if baseline.shows else others & (outcomes["shadow"] == place)
+        result["lift"] = comparison.lifts(own, others, alike)
+        if not baseline.shows:
+            result["added_profit"] = comparison.added_profit(own, alike)
+        verdict = _verdict(result, metric, whole, is_over=is_over)
+        result["verdict"] = verdict if is_split_ok else "split is off"
 
     report = experiment.describe() | {
         "days": round(((experiment.stopped_ms or now_ms()) - experiment.started_ms) / DAY_MS, 1),
-        "baseline": arms[baseline].name,
+        "baseline": baseline.name,
         "metric": metric,
         "confidence": 1 - statistics.ALPHA,
         "split": {"ok": is_split_ok, "p_value": p_value},
         "arms": results,
     }
-    return report | {"summary": _summary(report)}
+    return report | {"summary": _summary(report, whole)}
 
 
-def _by_unit(outcomes: np.ndarray) -> dict[str, np.ndarray]:
-    _, unit = np.unique(outcomes["unit"], return_inverse=True)
-    sums = {field: np.bincount(unit, outcomes[field]) for field in SUMMED}
-    return sums | {"receipts": np.bincount(unit)}
-
-
-def _figures(
-    sums: dict[str, np.ndarray], means: dict[str, "Mean | None"], shows: bool
-) -> dict[str, Any]:
-    figures = {
-        "units": len(sums["receipts"]),
-        "receipts": int(sums["receipts"].sum()),
-        "offers": int(sums["offered"].sum()) * shows,
-        "taken": int(sums["bought"].sum()) * shows,
-        "taken_any": int(sums["bought_any"].sum()) * shows,
-        "any_bought_rate": float(sums["bought_any"].sum() / max(sums["offered"].sum(), 1)),
-        "bought_anyway_rate": None,
-        **{name: mean.value if mean else None for name, mean in means.items()},
-    }
-    if not shows:
-        figures["bought_anyway_rate"], figures["success_rate"] = figures["success_rate"], None
-    return figures
-
-
-def _lift(arm: "Mean | None", baseline: "Mean | None", alpha: float) -> dict[str, Any] | None:
-    from checkout_rec.service.experiments.statistics import compare
-
-    if arm is None or baseline is None:
-        return None
-    difference, relative = compare(arm, baseline, alpha)
-    return {"difference": difference._asdict(), "relative": relative and relative._asdict()}
-
-
-def _verdict(lift: dict[str, Any] | None, *, is_over: bool) -> str:
-    interval = lift and (lift["relative"] or lift["difference"])
+def _verdict(arm: dict[str, Any], metric: str, whole: str, *, is_over: bool) -> str:
+    """A gain in the categories offered does not count if whole receipts show a loss."""
+    lift = arm["lift"][whole]
+    of_receipts = lift and (lift["relative"] or lift["difference"])
+    interval = arm["added_profit"] if metric == "added_profit" else of_receipts
     if not interval or interval["low"] is None:
         return TOO_EARLY
+    if min(interval["high"], of_receipts["high"]) < 0:
+        return "sells less"
     if interval["low"] > 0:
         return "sells more"
-    if interval["high"] < 0:
-        return "sells less"
-    is_narrow = max(-interval["low"], interval["high"]) < NEGLIGIBLE
+    is_narrow = max(-of_receipts["low"], of_receipts["high"]) < NEGLIGIBLE
     return "no clear difference" if is_over or is_narrow else TOO_EARLY
 
 
-def percent_range(interval: dict[str, Any]) -> str:
-    bounds = (
-        "" if interval["low"] is None else f" ({interval['low']:+.1%} to {interval['high']:+.1%})"
-    )
-    return f"{interval['estimate']:+.1%}{bounds}"
+def with_range(interval: dict[str, Any], form: str = "+.1%") -> str:
+    estimate, low, high = interval.values()
+    return f"{estimate:{form}}" + ("" if low is None else f" ({low:{form}} to {high:{form}})")
 
 
-def _summary(report: dict[str, Any]) -> str:
+def _summary(report: dict[str, Any], whole: str) -> str:
     if not report["split"]["ok"]:
         return (
             "The arms' sizes do not fit the split, so do not trust the comparison. Check that "
@@ -139,12 +104,10 @@ def _summary(report: dict[str, Any]) -> str:
     for name, arm in report["arms"].items():
         if arm["lift"] is None:
             continue
-        sentence = f"{name} against {report['baseline']}: {arm['verdict']}"
-        relative = (arm["lift"][report["metric"]] or {}).get("relative")
+        sentences.append(f"{name} against {report['baseline']}: {arm['verdict']}.")
+        if (added := arm["added_profit"]) and added["low"] is not None:
+            sentences.append(f"Added profit per 1,000 sales: {with_range(added, '+,.0f')}.")
+        relative = (arm["lift"][whole] or {}).get("relative")
         if relative and relative["low"] is not None:
-            sentence += f"; {report['metric'].replace('_', ' ')} {percent_range(relative)}"
-        sentences.append(f"{sentence}.")
-        success = (arm["lift"]["success_rate"] or {}).get("difference")
-        if success and success["low"] is not None:
-            sentences.append(f"Success rate, in points: {percent_range(success)}.")
+            sentences.append(f"On whole receipts, {whole.split('_')[0]}: {with_range(relative)}.")
     return " ".join(sentences) or "With one arm there is nothing to compare."

@@ -16,6 +16,7 @@ SPLIT_ALPHA = 0.001
 FEWEST_UNITS = 100
 # The sequence is at its tightest around this effective size. It is fixed before any data is seen.
 TIGHTEST_AT = 2_000
+_UNSEEN_PURCHASES = 2
 _SPLIT_PRIOR = 100  # as sure of the planned split as if it had been seen in this many units
 
 
@@ -40,6 +41,25 @@ def mean_of(totals: np.ndarray, counts: np.ndarray) -> Mean | None:
     value = float(totals.sum()) / count
     squares = float(np.square(totals - value * counts).sum())
     return Mean(value, squares / count**2 * units / max(units - 1, 1), count, units)
+
+
+def with_unseen_purchases(mean: Mean, square: float) -> Mean:
+    """For a measure that is nearly always zero, whose few values would understate its spread.
+
+    `square` is the mean square of one that is not zero.
+    """
+    return mean._replace(variance=mean.variance + _UNSEEN_PURCHASES * square / mean.size**2)
+
+
+def adjusted(values: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+    """Less what earlier spending predicts, which no arm can have caused (CUPED). The mean stays.
+
+    `earlier` is 0 where it is unknown.
+    """
+    predictors = np.column_stack([earlier, earlier > 0]).astype(float)
+    predictors -= predictors.sum(axis=0) / max(len(values), 1)
+    slopes = np.linalg.lstsq(predictors.T @ predictors, predictors.T @ values)[0]
+    return values - predictors @ slopes
 
 
 def standard_errors(count: float, other_count: float, alpha: float) -> float:
@@ -80,4 +100,5 @@ def split_p_value(units: np.ndarray, shares: np.ndarray) -> float:
 
 def detectable(variance: float, count: float, other_count: float, power: float) -> float:
     """The smallest true difference whose interval excludes zero with the given probability."""
-    return (standard_errors(count, other_count, ALPHA) + special.ndtri(power)) * math.sqrt(variance)
+    errors = standard_errors(count, other_count, ALPHA) + float(special.ndtri(power))
+    return errors * math.sqrt(variance)

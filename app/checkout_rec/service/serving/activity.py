@@ -3,18 +3,26 @@
 import asyncio
 import secrets
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 
-from checkout_rec.catalogue import Aliases
 from checkout_rec.clock import now_ms
-from checkout_rec.engine.request import Offer
+from checkout_rec.engine.request import Answer, Offer
 from checkout_rec.errors import StoreUnavailable
 from checkout_rec.ids import sale_key, text_key
 from checkout_rec.receipts import Receipt
 from checkout_rec.same_sale import key_of
 from checkout_rec.service.attribution import runs
-from checkout_rec.service.attribution.offer_log import AFTER_PAYMENT, ROW, SHOWN, Batch, Row, Screen
+from checkout_rec.service.attribution.offer_log import (
+    AFTER_PAYMENT,
+    ROW,
+    ROWS,
+    SHOWN,
+    Batch,
+    Row,
+    Screen,
+)
+from checkout_rec.service.attribution.tail import GetAppraiser
 from checkout_rec.service.experiments import definitions
 from checkout_rec.service.jobs import repeating
 from checkout_rec.service.serving.assignment import RecentSales, Sale, assign
@@ -31,9 +39,9 @@ ATTRIBUTION_SECONDS = 30
 
 
 class Activity:
-    def __init__(self, store: Store, settings: Settings, aliases: Callable[[], Aliases]) -> None:
+    def __init__(self, store: Store, settings: Settings, get_appraiser: GetAppraiser) -> None:
         self.listeners: list[Callable[[Screen], None]] = []
-        self._aliases = aliases
+        self._get_appraiser = get_appraiser
         self._store = store
         self._settings = settings
         self._experiment: definitions.Experiment | None = None
@@ -68,30 +76,19 @@ class Activity:
             assign(sale, self._experiment, self._recent, self._store)
         return sale
 
-    def offered(self, sale: Sale, offers: Sequence[Offer]) -> None:
+    def offered(self, sale: Sale, answer: Answer) -> None:
         """Logs the engine's answer, also where the `none` arm keeps it from the till."""
         asked_ms = now_ms()
-        is_shown = bool(offers) and (sale.arm is None or sale.arm.shows)
-        row = ROW.pack(
-            sale.key,
-            sale.lane,
-            sale.customer if sale.after_payment else 0,
-            text_key(offers[0].item_id) if offers else 0,
-            sale.unit,
-            asked_ms,
-            sale.at_ms,
-            sale.experiment.number if sale.experiment else 0,
-            sale.arm_index,
-            is_shown * SHOWN | sale.after_payment * AFTER_PAYMENT,
-        )
+        row = sale.logged(answer, asked_ms)
         self._rows.append(row)
         self._has_rows.set()
         if sale.after_payment:
             return
         if sale.key:
-            self._recent.note(sale.key, sale.lane, row)
+            self._recent.note(sale.key, sale.lane, row[: ROW.size])
         if sale.lane_id:
-            shown = _for_display(offers[0]) if is_shown else None
+            is_shown = answer.offers and sale.shows
+            shown = _for_display(answer.offers[0]) if is_shown else None
             screen = Screen(sale.store_id, sale.lane_id, sale.receipt_id, asked_ms, shown)
             self._screens.append(screen)
             self._announce(screen)
@@ -161,7 +158,7 @@ class Activity:
                 await asyncio.sleep(0)  # tills go first
 
     def _hear(self, batch: Batch) -> None:
-        for start in range(0, len(batch.rows), ROW.size):
+        for start in range(0, len(batch.rows), ROWS.itemsize):
             packed = batch.rows[start : start + ROW.size]
             row = Row._make(ROW.unpack(packed))
             if row.sale and not row.flags & AFTER_PAYMENT:
@@ -173,7 +170,7 @@ class Activity:
         me = self._writer.to_bytes(8)
         if await self._store.claim(text_key("attribution"), me, seconds=ATTRIBUTION_SECONDS) == me:
             await runs.trim_offers(self._store)
-            await runs.attribute(self._store, self._settings, self._aliases())
+            await runs.attribute(self._store, self._settings, self._get_appraiser)
 
 
 def _for_display(offer: Offer) -> dict[str, object]:

@@ -7,11 +7,12 @@ from struct import Struct
 
 from xxhash import xxh3_64_intdigest
 
+from checkout_rec.engine.request import Answer, Request
 from checkout_rec.errors import StoreUnavailable
 from checkout_rec.ids import text_key
 from checkout_rec.receipts import DAY_MS
 from checkout_rec.same_sale import SAME_SALE_MS, SaleMark, agree, is_same_sale
-from checkout_rec.service.attribution.offer_log import ROW, Row
+from checkout_rec.service.attribution.offer_log import AFTER_PAYMENT, ROW, SHOWN, Row
 from checkout_rec.service.experiments.definitions import Arm, Experiment
 from checkout_rec.stores.store import Store
 
@@ -43,10 +44,40 @@ class Sale:
     def join(self, experiment: Experiment, unit: int) -> None:
         self.experiment, self.unit = experiment, unit
         self.arm_index = experiment.arm_index(unit)
-        self.arm = experiment.arms[self.arm_index]
+        self.arm = experiment.arm_for(self.arm_index, unit)
 
     def leave(self) -> None:
         self.experiment = self.arm = None
+
+    @property
+    def shows(self) -> bool:
+        return self.arm is None or self.arm.shows
+
+    def in_arm(self, request: Request) -> Request:
+        """The request as its arm asks it."""
+        assert self.arm is not None
+        only_new = request.only_new or self.arm.only_new
+        return request._replace(strategy=self.arm.strategy, only_new=only_new, wants_spending=True)
+
+    def logged(self, answer: Answer, asked_ms: int) -> bytes:
+        """The answer's row in the offers log."""
+        arm, offers = self.arm, answer.offers
+        is_shown = bool(offers) and (arm is None or arm.shows)
+        head = ROW.pack(
+            self.key,
+            self.lane,
+            self.customer if self.after_payment else 0,
+            text_key(offers[0].item_id) if offers else 0,
+            self.unit,
+            asked_ms,
+            self.at_ms,
+            self.experiment.number if self.experiment else 0,
+            self.arm_index,
+            is_shown * SHOWN | self.after_payment * AFTER_PAYMENT,
+            arm.shadow if arm else 0,
+            answer.usual_spending,
+        )
+        return head + answer.note
 
     def is_same_as(self, lane: int, at_ms: int) -> bool:
         """Whether a request with the same store and receipt id belongs to this sale."""

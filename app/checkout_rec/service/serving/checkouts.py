@@ -137,7 +137,9 @@ class Checkouts:
         if sale.claiming:
             await sale.claiming
         bought = [item_id for item_id, quantity in receipt.net_quantities().items() if quantity > 0]
-        request = Request(customer, receipt.store_id, bought, n, receipt.time_ms)
+        request = Request(
+            customer, receipt.store_id, bought, n, receipt.time_ms, receipt_id=receipt.receipt_id
+        )
         reply = self._offers.answer(request, record, sale, is_logged=is_first)
         if is_first and customer is not None and reply["items"] and self._config.limits_passes:
             note = partial(

@@ -25,12 +25,10 @@ class Offers:
     _health: Health
     _counters: Counters
 
-    async def recommend(
-        self, request: Request, receipt_id: str | None, lane_id: str | None
-    ) -> Reply:
+    async def recommend(self, request: Request, lane_id: str | None) -> Reply:
         sale = self._activity.open(
             request.store_id,
-            receipt_id,
+            request.receipt_id,
             lane_id,
             request.customer,
             request.at_ms,
@@ -79,17 +77,15 @@ class Offers:
                 sale.leave()
                 arm = None
         if arm:
-            request = request._replace(
-                strategy=arm.strategy, only_new=request.only_new or arm.only_new
-            )
-        strategy, offers = live.engine.recommend(request, record)
+            request = sale.in_arm(request)
+        answer = live.engine.recommend(request, record)
         if is_logged:
-            self._activity.offered(sale, offers)
+            self._activity.offered(sale, answer)
         if is_degraded:
             self._counters.add(DEGRADED)
         reply = {
-            "items": offers if not arm or arm.shows else [],
-            "strategy": strategy,
+            "items": answer.offers if not arm or arm.shows else [],
+            "strategy": answer.strategy,
             "model_version": live.version,
             "degraded": is_degraded,
         }

@@ -9,17 +9,21 @@ import logging
 import time
 from collections.abc import Collection, Iterator
 
+from checkout_rec.engine.earnings.appraisal import Appraiser
+from checkout_rec.engine.earnings.response import Estimates
 from checkout_rec.engine.engine import Engine
 from checkout_rec.errors import UserError
 from checkout_rec.models.saved import Model
+from checkout_rec.service.attribution.reading import read_estimates
 from checkout_rec.service.observability.counters import LOAD_FAILURES, Counters
 from checkout_rec.service.sync.config_cache import ConfigCache
 from checkout_rec.service.sync.live_engine import Listener, LiveEngine, Start
 from checkout_rec.service.sync.starts import load_start, salvage_start
+from checkout_rec.settings import Settings
 from checkout_rec.stores.log_copies import LogCopies
 from checkout_rec.stores.model_store import ModelStore
 from checkout_rec.stores.store import Store
-from checkout_rec.stores.table_names import INSTALLATION
+from checkout_rec.stores.table_names import ACTIVITY, INSTALLATION
 
 log = logging.getLogger(__name__)
 _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 15, 900
@@ -31,6 +35,7 @@ class Engines:
     def __init__(
         self,
         store: Store,
+        settings: Settings,
         models: ModelStore,
         copies: LogCopies,
         config: ConfigCache,
@@ -39,7 +44,8 @@ class Engines:
         self.on_trial: dict[str, LiveEngine] = {}
         self.listeners: list[Listener] = []
         self._store, self._models, self._config, self._counters = store, models, config, counters
-        self._copies = copies
+        self._copies, self._settings = copies, settings
+        self._estimates, self._estimates_file, self._activity_revision = Estimates.of(), "", 0
         self._serving: LiveEngine | None = None
         self._checkpoint = config.checkpoint
         self._lock = asyncio.Lock()
@@ -60,6 +66,21 @@ class Engines:
     async def follow_catalogue(self) -> None:
         for live in (self.current, *self.on_trial.values()):
             await live.follow_catalogue(self._store, self._config.revisions)
+
+    async def appraiser(self) -> Appraiser:
+        return self.engine.appraiser
+
+    async def follow_estimates(self) -> None:
+        """Takes in what has been learned from offers, and keeps the items' appraisals fresh."""
+        revision = self._config.revisions.get(ACTIVITY, 0)
+        try:
+            if revision != self._activity_revision:
+                if found := await read_estimates(self._store, self._settings, self._estimates_file):
+                    self._estimates_file, self._estimates = found
+                self._activity_revision = revision
+        finally:
+            for live in (self.current, *self.on_trial.values()):
+                await live.appraise(self._estimates)
 
     async def check_backlogs(self) -> None:
         for live in (self.current, *self.on_trial.values()):
@@ -112,6 +133,7 @@ class Engines:
             return kept
         await live.catch_up(self._store)
         await live.follow_catalogue(self._store, self._config.revisions)
+        await live.appraise(self._estimates)
         if old and old is self._serving:
             # Listeners hear the serving engine, and must miss nothing that the new one has passed.
             await old.catch_up(self._store, self.listeners)

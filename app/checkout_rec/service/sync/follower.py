@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
-from checkout_rec.errors import StoreUnavailable
+from checkout_rec.errors import StoreUnavailable, UserError
 from checkout_rec.service.observability.counters import Counters
 from checkout_rec.service.observability.health import Health
 from checkout_rec.service.sync.config_cache import ConfigCache
@@ -30,6 +30,8 @@ class Follower:
             try:
                 await self._config.refresh()
                 await self._engines.reload(())
+                with suppress(UserError):  # tills must not wait for the archive
+                    await self._engines.follow_estimates()
                 return await self.follow_log()
             except StoreUnavailable as outage:
                 log.warning("Waiting for the store: %s", outage)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from checkout_rec.catalogue import Listing
+from checkout_rec.engine.earnings.response import Estimates
 from checkout_rec.engine.engine import Engine
 from checkout_rec.engine.rules.prepared import NO_ITEMS
 from checkout_rec.models.saved import Model
@@ -95,6 +96,13 @@ class LiveEngine:
                 except BaseException:  # a revision's entries may span several pages
                     self._catalogue_revision = after
                     raise
+
+    async def appraise(self, estimates: Estimates) -> None:
+        appraiser = self.engine.appraiser
+        if estimates is not appraiser.estimates:
+            appraiser.use(estimates)
+        if appraiser.is_left_to_a_thread():
+            await asyncio.to_thread(appraiser.refresh)
 
     async def check_backlog(self) -> None:
         async for _ in paced(iter(self.engine.assortment.has_backlog, False)):

@@ -2,8 +2,10 @@
 
 import asyncio
 
+from checkout_rec.engine.earnings.appraisal import Appraiser
 from checkout_rec.engine.live.sales import WORDS
 from checkout_rec.errors import UserError
+from checkout_rec.service.attribution.tail import GetAppraiser
 from checkout_rec.service.sync.config_cache import Checkpoint, ConfigCache
 from checkout_rec.service.sync.live_engine import LiveEngine, Start
 from checkout_rec.settings import Settings
@@ -26,6 +28,18 @@ async def engine_without_model(store: Store, settings: Settings) -> LiveEngine:
     live = await LiveEngine.build(store, None, start, config.constraints)
     await live.catch_up(store)
     return live
+
+
+def appraiser_for(store: Store, settings: Settings) -> GetAppraiser:
+    """For a command. The engine is built when it is first needed."""
+    built: list[Appraiser] = []
+
+    async def get() -> Appraiser:
+        if not built:
+            built.append((await engine_without_model(store, settings)).engine.appraiser)
+        return built[0]
+
+    return get
 
 
 def load_start(

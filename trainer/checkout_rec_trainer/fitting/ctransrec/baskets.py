@@ -23,6 +23,8 @@ def with_lines(sales: Sales, receipts: np.ndarray, items: np.ndarray) -> Sales:
         starts=np.append(starts, len(items)),
         items=items.astype(np.int32),
         prices=np.full(len(items), np.nan, np.float32),
+        costs=np.full(len(items), np.nan, np.float32),
+        is_prompted=np.zeros(len(items), bool),
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from checkout_rec.engine.catalogue.items import Items
 from checkout_rec.engine.history.record import MAX_BASKETS, MAX_LINES
+from checkout_rec.engine.live.counts import sold_lines
 from checkout_rec.engine.live.sales import LiveSales
 from checkout_rec.kernels import kernel
 from checkout_rec.models.context import CustomerHistory, Demand
@@ -82,7 +83,7 @@ class History:
         items = Items(sales.item_ids, sales.categories.names)
         items.category_of[: len(items)] = self.category_of
         live = LiveSales(items)
-        stores, prices = np.zeros(len(sales), np.int64), np.zeros(len(sales.items), np.float32)
+        stores, lines = np.zeros(len(sales), np.int64), sold_lines(sales.items)
         # A category's mark is negative, so one table holds both, with categories from its end.
         sums = np.zeros((len(items) + 1 + len(items.categories), HABIT_COLUMNS))
         stops = np.unique(np.linspace(0, len(sales), _REPLAY_STOPS).astype(np.int64))
@@ -94,7 +95,7 @@ class History:
             yield here, habits, live.demand
             if end is not None:
                 starts = sales.starts[first : end + 1]
-                live.count(sales.time_ms[first:end], stores[first:end], starts, sales.items, prices)
+                live.count(sales.time_ms[first:end], stores[first:end], starts, lines)
                 self._count_habits(sums, new)
 
     def _count_habits(self, sums: np.ndarray, purchases: np.ndarray) -> None:

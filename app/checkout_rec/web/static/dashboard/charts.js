@@ -84,14 +84,14 @@ export function rateLine(name, points, format) {
   return plot({ name, points, highest, smallestStep: 0.01, format, marks });
 }
 
-/** Rows of {label, value, text, isFaint}, as horizontal bars. */
+/** Rows of {label, value, text}, as horizontal bars. */
 export function bars(rows) {
   const longest = rows.reduce((most, { value }) => Math.max(most, value), 0) || 1;
   return el(
     "div.bars",
-    rows.map(({ label, value, text, isFaint }) => [
+    rows.map(({ label, value, text }) => [
       el("span", label),
-      el("div", el(isFaint ? "i.soft" : "i.strong", { style: { width: at(value / longest) } })),
+      el("div", el("i.strong", { style: { width: at(value / longest) } })),
       el("b", text),
     ]),
   );

@@ -5,7 +5,7 @@ import { button, el, show } from "../shared/dom.js";
 import {
   change,
   count,
-  decimal,
+  gain,
   label,
   moment,
   percent,
@@ -13,7 +13,7 @@ import {
   roundPercent,
 } from "../shared/format.js";
 import { intervals } from "./charts.js";
-import { attempts, badge, card, field, table } from "./parts.js";
+import { attempts, badge, card, field, simulatedNotice, table } from "./parts.js";
 
 const TONES = {
   "sells more": "good",
@@ -21,24 +21,37 @@ const TONES = {
   "split is off": "bad",
   "too early to tell": "warn",
 };
+const ADJUSTED = "Whole receipts, adjusted for each customer's earlier spending.";
+// A title, a note, how an arm's interval is found, and its format.
 const MEASURES = [
-  ["revenue_per_receipt", "relative", "Revenue a sale"],
-  ["items_per_receipt", "relative", "Items a sale"],
-  ["success_rate", "difference", "Sales that held the item, in percentage points"],
+  [
+    "Added profit per 1,000 sales",
+    "In the categories of the items offered. It misses a swap for another category, and a purchase brought forward.",
+    (arm) => arm.added_profit,
+    gain,
+  ],
+  ["Profit a sale", ADJUSTED, (arm) => arm.lift?.profit_per_receipt?.relative, change],
+  ["Revenue a sale", ADJUSTED, (arm) => arm.lift?.revenue_per_receipt?.relative, change],
+  [
+    "Sales that held an item offered",
+    "In percentage points.",
+    (arm) => arm.lift?.success_rate?.difference,
+    change,
+  ],
 ];
 const ARMS = [
-  ["blend", "Offers", 50],
-  ["blend:only_new", "Only items new to the customer", 0],
+  ["earn", "What earns most", 50],
+  ["blend", "What is likeliest", 0],
   ["popular", "Best sellers", 0],
   ["none", "No offer", 50],
 ];
 
-function lifts({ arms, baseline, confidence }, [measure, kind, title]) {
+function lifts({ arms, baseline, confidence }, [title, note, intervalOf, format]) {
   const rows = Object.entries(arms)
-    .map(([name, { lift }]) => ({ label: name, ...lift?.[measure]?.[kind] }))
+    .map(([name, arm]) => ({ label: name, ...intervalOf(arm) }))
     .filter(({ estimate }) => estimate != null);
-  const note = `Change against “${baseline}”, with a ${roundPercent(confidence)} interval that allows for daily checks`;
-  return rows.length > 0 && card(title, note, intervals(rows, change));
+  const against = `Against “${baseline}”, with a ${roundPercent(confidence)} interval that allows for daily checks.`;
+  return rows.length > 0 && card(title, `${note} ${against}`, intervals(rows, format));
 }
 
 function results(report, stop) {
@@ -51,13 +64,14 @@ function results(report, stop) {
     arm.bought_anyway_rate == null
       ? percent(arm.success_rate)
       : `${percent(arm.bought_anyway_rate)} anyway`,
-    decimal(arm.items_per_receipt),
     price(arm.revenue_per_receipt) || "–",
+    price(arm.profit_per_receipt) || "–",
   ]);
   const period = report.running
     ? `Running since ${moment(report.started)}`
     : `${moment(report.started)} to ${moment(report.stopped)}`;
   return [
+    simulatedNotice(report),
     card(
       report.name,
       period,
@@ -74,12 +88,13 @@ function results(report, stop) {
           "Sales",
           "Taken",
           "Take rate",
-          "Items a sale",
           "Revenue a sale",
+          "Profit a sale",
         ],
         rows,
         2,
       ),
+      el("p.note", report.margins_summary),
     ),
     MEASURES.map((measure) => lifts(report, measure)),
   ];

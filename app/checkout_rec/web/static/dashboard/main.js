@@ -8,6 +8,7 @@ import { model } from "./model.js";
 import { overview } from "./overview.js";
 import { showError } from "./parts.js";
 import { rules } from "./rules.js";
+import { speed } from "./speed.js";
 import { why } from "./why.js";
 
 const REFRESH_MS = 5000;
@@ -19,6 +20,7 @@ const SECTIONS = [
   { id: "why", title: "Why this offer?", build: why },
   { id: "model", title: "Model", build: model },
   { id: "cycles", title: "Purchase cycles", build: cycles },
+  { id: "speed", title: "Speed", build: speed, isLive: true },
 ];
 let current;
 let timer;

@@ -20,7 +20,7 @@ export const noModel = () =>
     "Offers are whatever is selling. Import receipts and run checkout-rec train.",
   );
 
-function backtest({ validation, default_strategy }) {
+function backtest({ validation }) {
   const strategies = Object.entries(validation ?? {});
   if (!strategies.length)
     return empty("No backtest", "There were too few receipts to hold some back.");
@@ -30,31 +30,29 @@ function backtest({ validation, default_strategy }) {
       label,
       value,
       text: [percent(value), " ", el("span.note", intervals?.[measure]?.map(percent).join(" to "))],
-      isFaint: label !== default_strategy,
     }));
     return card(title, note, bars(rows));
   };
   return [
     el(
       "p.muted",
-      "The backtest hides one item of each of the latest receipts. The dark bar is the default strategy.",
+      "The backtest hides one item of each of the latest receipts. “earn” gives up hits for profit, so it is expected to be behind “blend”.",
     ),
     el("div.halves", Object.entries(MEASURES).map(chart)),
   ];
 }
 
 function history({ current, versions }) {
-  const rows = versions.map(({ version, trained_at, default_strategy, receipts, validation }) => [
+  const rows = versions.map(({ version, trained_at, receipts, validation }) => [
     [version, " ", version === current && badge("Live", "good")],
     moment(trained_at),
-    default_strategy,
     count(receipts),
-    percent(validation?.[default_strategy]?.["hit@1"]),
+    percent(validation?.blend?.["hit@1"]),
   ]);
   return card(
     "Versions",
     "Each was validated on its own latest receipts, so their hit rates do not compare.",
-    table(["Version", "Trained", "Strategy", "Receipts", "Hit@1"], rows, 3),
+    table(["Version", "Trained", "Receipts", "Hit@1"], rows, 2),
   );
 }
 
@@ -85,8 +83,7 @@ export function model() {
         ),
       el(
         "div.figures",
-        figure("Default strategy", live.default_strategy, `Trained ${moment(live.trained_at)}`),
-        figure("Receipts", count(live.receipts), "In training"),
+        figure("Receipts", count(live.receipts), `Trained ${moment(live.trained_at)}`),
         figure("Items", count(live.items), "New ones need no retraining"),
         figure("Customers", count(live.customers), "With a loyalty card"),
       ),

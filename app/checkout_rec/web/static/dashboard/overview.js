@@ -1,10 +1,10 @@
-// Offers, take rate and latency.
+// What offers have sold and earned.
 
-import { get, latestOnly } from "../shared/api.js";
-import { el, show } from "../shared/dom.js";
-import { count, decimal, moment, percent, roundPercent } from "../shared/format.js";
+import { download, get, latestOnly } from "../shared/api.js";
+import { button, el, show } from "../shared/dom.js";
+import { count, decimal, moment, nameOf, percent, price, roundPercent } from "../shared/format.js";
 import { columns, rateLine } from "./charts.js";
-import { attempts, card, figure, switcher, table } from "./parts.js";
+import { attempts, card, figure, simulatedNotice, switcher, table } from "./parts.js";
 
 const PERIODS = [
   [1, "Hour"],
@@ -13,90 +13,109 @@ const PERIODS = [
   [24 * 30, "Month"],
   [24 * 365, "Year"],
 ];
-const ROUTES = { recommendations: "Offers", checkouts: "Checkouts" };
-const milliseconds = (value) => (value == null ? "–" : `${decimal(value)} ms`);
+const BREAKDOWNS = {
+  item: ["Item", (row) => nameOf(row) ?? "No longer known"],
+  category: ["Category", (row) => row.category ?? "No category"],
+  store: ["Store", (row) => row.store_id || "No store named"],
+};
 
 function overTime({ series }, hours) {
   const style = hours <= 24 ? { timeStyle: "short" } : { day: "numeric", month: "short" };
   const points = series.map((step) => ({
     ...step,
     value: step.take_rate,
+    profit: Math.max(step.profit, 0),
     label: new Date(step.time).toLocaleString(undefined, style),
-    title: `${moment(step.time)}\n${count(step.taken)} of ${count(step.offers)} offers taken`,
+    title: [
+      moment(step.time),
+      `${count(step.taken)} of ${count(step.offers)} offers taken`,
+      `Sales ${price(step.sales)}, profit ${price(step.profit)}`,
+    ].join("\n"),
   }));
   const layers = [
-    ["offers", "soft", "Shown"],
-    ["taken", "strong", "Taken"],
+    ["sales", "soft", "Sales"],
+    ["profit", "strong", "Profit"],
   ];
   return [
     card(
-      "Offers",
-      "Paid sales that were shown an offer",
-      columns("Offers over time", points, layers, count),
+      "From taken offers",
+      "Some of this would have been bought anyway",
+      columns("Sales and profit over time", points, layers, decimal),
     ),
     card(
       "Take rate",
-      "The share of them that held the last item offered",
+      "The share of sales with an offer that held any item offered",
       rateLine("Take rate over time", points, roundPercent),
     ),
   ];
 }
 
-function speed({ routes, degraded, since }) {
-  const { buckets } = routes.recommendations;
-  const points = buckets.map(([most, requests], index) => {
-    const label = most === null ? `> ${decimal(buckets[index - 1][0])}` : `≤ ${decimal(most)}`;
-    return { requests, label, title: `${label} ms\n${count(requests)} requests` };
-  });
-  const rows = Object.entries(ROUTES).map(([route, name]) => {
-    const { requests, p50_ms, p99_ms } = routes[route];
-    return [name, count(requests), milliseconds(p50_ms), milliseconds(p99_ms)];
-  });
+function figures({ receipts, offers, taken, take_rate, sales, profit, added_profit }) {
   return [
-    card(
-      "Time to answer",
-      "Requests for an offer, by milliseconds inside the service",
-      columns("Latency", points, [["requests", "strong"]], count),
+    el(
+      "div.figures",
+      figure("Sales from taken offers", price(sales), "Offered items that were then bought"),
+      figure("Profit from taken offers", price(profit), "Some of it would have come anyway"),
+      figure("Estimated added profit", price(added_profit), [
+        "Beyond what would have been bought anyway. ",
+        el("a", { href: "#experiments" }, "An experiment measures it."),
+      ]),
     ),
-    card(
-      "Latency",
-      `On this machine, since ${moment(since)}`,
-      table(["Call", "Requests", "Median", "99th percentile"], rows),
-      degraded > 0
-        ? el(
-            "p.notice.warn",
-            `Offers made without the customer's history, as the database was slow: ${count(degraded)}`,
-          )
-        : el("p.notice", "No offer has gone without its customer's history."),
+    el(
+      "div.figures",
+      figure("Offers shown", count(offers), `Paid sales that asked: ${count(receipts)}`),
+      figure("Offers taken", count(taken), "Sales that held any item offered"),
+      figure("Take rate", percent(take_rate), "Taken, of those shown"),
     ),
   ];
 }
 
+function breakdown(activity, by) {
+  const [heading, labelOf] = BREAKDOWNS[by];
+  const rows = activity[`by_${by}`].map((row) => [
+    labelOf(row),
+    ...[row.offers, row.taken].map(count),
+    percent(row.take_rate),
+    ...[row.sales, row.profit, row.added_profit].map(price),
+  ]);
+  return rows.length
+    ? table([heading, "Offers", "Taken", "Take rate", "Sales", "Profit", "Estimated added"], rows)
+    : el("p.muted", "No paid sale has had an offer in this period.");
+}
+
 export function overview() {
-  let hours = 24;
-  const sections = el("div.stack");
+  let [hours, by] = [24 * 7, "item"];
+  let activity;
+  const [summary, rows] = [el("div.stack"), el("div")];
   const [problem, attempt] = attempts();
-  const load = latestOnly(() => Promise.all([get("v1/activity", { hours }), get("v1/latency")]));
+  const load = latestOnly(() => get("v1/activity", { hours }));
 
   async function refresh() {
-    const [activity, latency] = await load();
-    const { receipts, offers, taken, taken_any, take_rate } = activity.totals;
-    const { p50_ms, p99_ms } = latency.routes.recommendations;
+    activity = await load();
     show(
-      sections,
-      el(
-        "div.figures",
-        figure("Offers shown", count(offers), `Paid sales that asked: ${count(receipts)}`),
-        figure("Offers taken", count(taken), `Counting earlier offers too: ${count(taken_any)}`),
-        figure("Take rate", percent(take_rate), "By each sale's last offer"),
-        figure("Median latency", milliseconds(p50_ms), `99th percentile: ${milliseconds(p99_ms)}`),
-      ),
-      el("div.halves", overTime(activity, hours), speed(latency)),
+      summary,
+      simulatedNotice(activity),
+      figures(activity.totals),
+      el("p.note", `Since ${moment(activity.since)}. ${activity.margins_summary}`),
+      el("div.halves", overTime(activity, hours)),
     );
+    show(rows, breakdown(activity, by));
   }
   const controls = switcher(PERIODS, hours, (chosen) => {
     hours = chosen;
     attempt(refresh);
   });
-  return { controls, content: [problem, sections], refresh };
+  const kinds = Object.entries(BREAKDOWNS).map(([kind, [heading]]) => [kind, heading]);
+  const chooser = switcher(kinds, by, (chosen) => {
+    by = chosen;
+    if (activity) show(rows, breakdown(activity, by));
+  });
+  const save = () => attempt(() => download("v1/activity.csv", { hours, by }));
+  const best = card(
+    "Where the profit came from",
+    "The best twenty. The CSV file has them all.",
+    el("div.row.wraps", chooser, el("span.grows"), button("Download CSV", save)),
+    rows,
+  );
+  return { controls, content: [problem, summary, best], refresh };
 }

@@ -2,6 +2,8 @@
 
 import { button, el } from "../shared/dom.js";
 
+export const STRATEGIES = ["earn", "blend", "ctransrec", "ctransrec+ctrec", "popular"];
+
 export const card = (title, note, ...children) =>
   el("section.card.stack", el("div", el("h2", title), note && el("p.note", note)), children);
 
@@ -18,6 +20,10 @@ export const badge = (text, tone = "") => el(`span.badge${tone && `.${tone}`}`, 
 
 export const empty = (heading, text) =>
   el("div.card.empty", el("h2", heading), el("p.muted", text));
+
+export const simulatedNotice = ({ simulated }) =>
+  simulated &&
+  el("p.notice.warn", "These results are simulated: the shop and its shoppers are invented.");
 
 export const field = (name, control, note) =>
   el("label.field", name, control, note && el("span.note", note));

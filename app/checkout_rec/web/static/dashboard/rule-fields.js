@@ -1,7 +1,7 @@
 // The cards of the rules editor. Each edits the document in place, so other fields pass through.
 
 import { el, removeButton, show } from "../shared/dom.js";
-import { card, field } from "./parts.js";
+import { STRATEGIES, card, field } from "./parts.js";
 import { CATEGORIES, ITEMS, categoryPicker, itemName, itemPicker, listField } from "./pickers.js";
 
 const MINUTE_MS = 60_000;
@@ -45,6 +45,19 @@ const checkbox = (label, checked, onChange) =>
     el("input", { type: "checkbox", checked, onchange: (e) => onChange(e.target.checked) }),
     label,
   );
+
+function strategyPicker(rules, changed) {
+  const onchange = ({ target }) => {
+    rules.default_strategy = target.value || null;
+    changed();
+  };
+  return el(
+    "select",
+    { onchange, value: rules.default_strategy },
+    el("option", { value: "" }, "The default"),
+    STRATEGIES.map((name) => el("option", name)),
+  );
+}
 
 function withinReach(rules, changed) {
   const lists = el("div.stack");
@@ -131,10 +144,15 @@ export function storeCards(rules, changed) {
       withinReach(rules, changed),
     ),
     card(
-      "Limits",
+      "Strategy and limits",
       null,
       el(
         "div.fields",
+        field(
+          "Strategy",
+          strategyPicker(rules, changed),
+          "For tills that name none. “earn” ranks by added profit",
+        ),
         field(
           "Highest price",
           number("max_price", optional),
@@ -160,7 +178,7 @@ export function storeCards(rules, changed) {
     ),
     card(
       "Boosts",
-      "A factor of 2 ranks an item as if it were twice as likely to sell; 0.5, half as likely.",
+      "A factor of 2 ranks an item as if it earned, or sold, twice as much; 0.5, half as much.",
       boosts,
       el(
         "div.halves",

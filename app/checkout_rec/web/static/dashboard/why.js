@@ -4,11 +4,10 @@ import { latestOnly, post } from "../shared/api.js";
 import { el, facts, show } from "../shared/dom.js";
 import { count, decimal, label, nameOf, percent, price } from "../shared/format.js";
 import { bars } from "./charts.js";
-import { attempts, badge, empty, field } from "./parts.js";
+import { STRATEGIES, attempts, badge, empty, field } from "./parts.js";
 import { ITEMS, itemName, listField } from "./pickers.js";
 
 const OFFERS = 5;
-const STRATEGIES = ["blend", "ctransrec", "ctransrec+ctrec", "popular"];
 const REASONS = {
   pinned: "A rule pins it.",
   due: "This customer is due to buy it again.",
@@ -25,6 +24,31 @@ const SOURCES = {
 };
 const days = (value) => (value == null ? "–" : `${decimal(value)} days`);
 
+const BASES = {
+  cost: "by its cost",
+  category: "by its category",
+  shop: "by the shop's margin",
+  price: "its price; no costs are known",
+  unit: "no prices are known",
+};
+
+const learned = ({ factor, offers, bought }) =>
+  offers
+    ? `${decimal(factor)}× (${count(bought)} bought in ${count(offers)} offers)`
+    : "Nothing yet";
+
+function earnings({ earnings: own }) {
+  const perThousand = own.added_profit == null ? "–" : price(1000 * own.added_profit);
+  return [
+    ["Margin", `${price(own.margin)}, ${BASES[own.margin_basis]}`],
+    ["Chance that showing it adds a sale", percent(own.added_chance)],
+    ["Chance that they add it anyway", percent(own.chance_anyway)],
+    ["Expected to add in 1,000 offers", perThousand],
+    ["Learned about the item", learned(own.learned.item)],
+    ["Learned about its category", learned(own.learned.category)],
+  ];
+}
+
 function evidence(offer) {
   const source = ([name, value]) => ({
     label: SOURCES[name] ?? label(name),
@@ -36,6 +60,7 @@ function evidence(offer) {
     el(
       "dl.evidence",
       facts([
+        ...earnings(offer),
         ["Category", offer.category ?? "–"],
         ["Times this customer bought it", count(offer.times_bought)],
         ["Since they last did", days(offer.days_since_bought)],
@@ -70,6 +95,7 @@ const explained = (offer, rank) =>
             : REASONS[offer.reason],
         ),
       ),
+      offer.earnings.substitute && badge("Substitute", "warn"),
       badge(label(offer.reason), "good"),
       el("b.score", { title: "Score" }, percent(offer.score)),
     ),
@@ -122,7 +148,7 @@ export function why() {
       el(
         "select",
         { onchange: ({ target }) => set("strategy", target.value) },
-        el("option", { value: "" }, "The model's default"),
+        el("option", { value: "" }, "The shop's default"),
         STRATEGIES.map((name) => el("option", name)),
       ),
     ),

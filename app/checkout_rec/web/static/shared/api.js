@@ -31,6 +31,15 @@ export async function send(method, path, { query, body, headers, signal } = {}) 
 export const get = async (path, query) => (await send("GET", path, { query })).json();
 export const post = async (path, body) => (await send("POST", path, { body })).json();
 
+/** A link could not carry the key, so the file is fetched and then saved. */
+export async function download(path, query) {
+  const response = await send("GET", path, { query });
+  const [, name] = response.headers.get("Content-Disposition").match(/filename="(.*)"/);
+  const href = URL.createObjectURL(await response.blob());
+  el("a", { href, download: name }).click();
+  URL.revokeObjectURL(href);
+}
+
 export const findItems = async (search, n) => (await get("v1/items", { search, n })).items;
 
 /** Wraps a call so that a slow answer never lands on top of a later one: it just never settles. */

@@ -22,6 +22,7 @@ export const change = formatter({
   maximumFractionDigits: 1,
   signDisplay: "exceptZero",
 });
+export const gain = formatter({ maximumSignificantDigits: 3, signDisplay: "exceptZero" });
 export const moment = (iso) =>
   new Date(iso).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 

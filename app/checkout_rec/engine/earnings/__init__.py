@@ -1,0 +1,1 @@
+"""What an item earns, and how shoppers respond to an offer of it."""

@@ -1,0 +1,100 @@
+"""For a shop with no screen: what to keep at the counter, and what to suggest with what."""
+
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from checkout_rec.clock import now_ms
+from checkout_rec.engine.engine import Engine
+from checkout_rec.engine.request import Offer, Request
+from checkout_rec.errors import UserError
+from checkout_rec.spreadsheets import ENCODING, write_rows
+from checkout_rec_trainer.archive.shop import Shop
+from checkout_rec_trainer.offline import engine_of
+from checkout_rec_trainer.reports.page import output_file, write_page
+from checkout_rec_trainer.sales import Sales
+
+RECEIPTS_READ = 2_000  # the latest
+COUNTER_ITEMS, SUGGESTIONS = 10, 3
+
+
+class Pairing(NamedTuple):
+    """It has no cost or margin, since the sheet hangs where customers can read it."""
+
+    use: str  # "counter" or "suggest"
+    with_item_id: str | None
+    with_name: str | None
+    rank: int
+    item_id: str
+    name: str
+    price: float | None
+
+
+def find_pairings(shop: Shop, store_id: str | None, best_sellers: int) -> list[Pairing]:
+    """What `earn` would offer someone without a card, under the rules and the stock."""
+    engine, sales = engine_of(shop, may_allow_restricted=False), shop.sales()
+    receipts = _latest_receipts(sales, store_id)
+    if store_id is None:
+        store_id = sales.store_ids[0] if len(sales.store_ids) == 1 else ""
+    request = Request(None, store_id, (), SUGGESTIONS, now_ms(), strategy="earn")
+    carts = [[sales.item_ids[row] for row in sales.basket(at)] for at in receipts]
+
+    offers: dict[str, Offer] = {}
+    votes: Counter[str] = Counter()
+    for cart in carts:
+        for place, offer in enumerate(engine.recommend(request._replace(cart=cart), None).offers):
+            offers[offer.item_id] = offer
+            votes[offer.item_id] += SUGGESTIONS - place
+    pairings = [
+        _pairing("counter", None, None, rank, offers[item_id])
+        for rank, (item_id, _) in enumerate(votes.most_common(COUNTER_ITEMS), 1)
+    ]
+    not_goods = {
+        each["item_id"] for each in engine.assortment.screened() if each["kind"] == "not_goods"
+    }
+    sold = Counter(item_id for cart in carts for item_id in cart if item_id not in not_goods)
+    names = dict(zip(sales.item_ids, sales.item_names, strict=True))
+    for item_id, _ in sold.most_common(best_sellers):
+        pairings += [
+            _pairing("suggest", item_id, names[item_id] or item_id, rank, offer)
+            for rank, offer in enumerate(_add_ons(engine, request._replace(cart=[item_id])), 1)
+        ]
+    return pairings
+
+
+def write_pairings(pairings: list[Pairing], path: Path, *, raw: bool) -> None:
+    with output_file(path, "utf-8" if raw else ENCODING) as file:
+        write_rows(file, Pairing._fields, pairings, raw=raw)
+
+
+def write_sheet(pairings: list[Pairing], path: Path, store_id: str | None) -> None:
+    suggestions: dict[str | None, list[Pairing]] = {}
+    for pairing in pairings:
+        suggestions.setdefault(pairing.with_item_id, []).append(pairing)
+    counter = suggestions.pop(None, [])
+    write_page(path, "pairings.html", counter=counter, suggestions=suggestions, store_id=store_id)
+
+
+def _latest_receipts(sales: Sales, store_id: str | None) -> np.ndarray:
+    if store_id is None:
+        return np.arange(len(sales))[-RECEIPTS_READ:]
+    if store_id not in sales.store_ids:
+        known = ", ".join(map(repr, sales.store_ids[:20]))
+        raise UserError(f"No receipt is from the store {store_id!r}. The stores are: {known}.")
+    return np.flatnonzero(sales.store == sales.store_ids.index(store_id))[-RECEIPTS_READ:]
+
+
+def _add_ons(engine: Engine, request: Request) -> list[Offer]:
+    """A till would show a substitute rather than nothing. A sheet can leave the place empty."""
+    offers, explained = engine.recommend(request, None).offers, engine.explain(request, None)
+    facts = (item["earnings"] for item in explained["items"])
+    return [offer for offer, own in zip(offers, facts, strict=True) if not own["substitute"]]
+
+
+def _pairing(
+    use: str, with_id: str | None, with_name: str | None, rank: int, offer: Offer
+) -> Pairing:
+    name = offer.name or offer.item_id
+    return Pairing(use, with_id, with_name, rank, offer.item_id, name, offer.price)
