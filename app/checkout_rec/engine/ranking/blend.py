@@ -44,7 +44,9 @@ def candidates_of(
     `weights` and `favoured` are as in Limits.
     """
     visit, forced = visit_of(context), context.forced
-    most = max(visit.wanted, context.request.n) + len(forced)
+    # Candidates that are weighted by what they earn need not be so many.
+    wanted = visit.wanted * 3 // 4 if len(weights) else visit.wanted
+    most = max(wanted, context.request.n) + len(forced)
     limits = Limits(context.eligibility, context.excluded, extra, forced, favoured, weights, most)
     rows, features, own = _candidates(
         state.shop(model), visit, limits, state.scratch, context.customer_row, *context.previous()

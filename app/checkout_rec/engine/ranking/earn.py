@@ -16,7 +16,8 @@ from checkout_rec.models.saved import Model
 from checkout_rec.models.substitutes import MOST_SUBSTITUTES, Substitutes
 
 # The rows of a table of values. PRIORITY is the logarithm of GAIN, less what a substitute loses.
-PRIORITY, GAIN, ADDED, ANYWAY, MARGIN, DISPLACED, SUBSTITUTE = range(7)
+_VALUES = 9
+PRIORITY, GAIN, SCORE, ADDED, IMPULSE, ANYWAY, MARGIN, DISPLACED, SUBSTITUTE = range(_VALUES)
 # In logarithms. No boost makes up for the first, and only a pin comes before the second.
 _SUBSTITUTE_LOSS, _TRIAL_GAIN = 30.0, 1000.0
 _LIKELY = 0.01  # a lower score is left out of what an offer displaces
@@ -27,13 +28,13 @@ def earn(state: EngineState, model: Model, context: RequestContext, extra: np.nd
     rows, raw, values, suited = valued(state, model, context, extra)
     request, chance = context.request, 1.0
     if suited and request.receipt_id:
-        new = state.appraiser.current().trials["row"]
-        new = new[(suited >> np.arange(len(new))) & 1 > 0]
-        new = new[state.eligible(context, new)]
+        every = state.appraiser.current().trials["row"].tolist()
+        new = np.array([row for place, row in enumerate(every) if suited >> place & 1], np.int32)
+        new = new.take(state.eligible(context, new))
         pick = trials.drawn(request.store_id, request.receipt_id, request.at_ms, len(new))
-        if len(new) and pick is None:
+        if len(new):
             chance = 1 - trials.SHARE
-        elif len(new):
+        if len(new) and pick is not None:
             context.tried, chance = new.item(pick), trials.SHARE / len(new)
             context.forced = np.append(context.forced, new[pick])
             rows, raw, values, _ = valued(state, model, context, extra)
@@ -46,7 +47,7 @@ def valued(
     state: EngineState, model: Model, context: RequestContext, extra: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """The candidates, their raw scores, their values, and a bit for each trial that suits."""
-    terms, weights, tempting, on_trial, *_ = state.appraiser.current()
+    terms, weights, tempting, on_trial, _, _ = state.appraiser.current()
     rows, features, own = candidates_of(state, model, context, extra, weights, tempting)
     raw = raw_scores_of(model, features)
     slope, intercept = model.calibration.get("blend", UNCALIBRATED)
@@ -85,37 +86,55 @@ def _values(
     own: int,
 ) -> tuple[np.ndarray, int]:
     """The customer has bought the first `own` of the rows before."""
+    values, groups = np.zeros((_VALUES, len(rows))), np.empty(len(rows), np.int64)
+    for at, row in enumerate(rows):
+        groups[at], values[SCORE, at] = (
+            terms.facts[row]["group"],
+            logistic(slope * raw[at] + intercept),
+        )
+    _set_chances(terms, store, rows, own, values)
+    _mark_substitutes(substitutes, terms.facts, category_of, cart, rows, groups, values[SUBSTITUTE])
+    _set_gains(groups, values)
+    return values, _suited(on_trial, groups, values[SCORE])
+
+
+@loop
+def _set_chances(terms: Terms, store: int, rows: np.ndarray, own: int, values: np.ndarray) -> None:
     estimates, facts, rates = terms.estimates, terms.facts, terms.estimates.rates
-    values, groups = np.zeros((SUBSTITUTE + 1, len(rows))), np.empty(len(rows), np.int64)
-    scores, impulses = np.empty(len(rows)), np.empty(len(rows))
     by_store = r.factor_of(estimates, r.store_group_key(store, 0))
     for at, row in enumerate(rows):
         price, cost = price_of(facts, terms.counts, row), cost_of(facts, terms.counts, row)
         values[MARGIN, at], _, appeal, band = appraise(terms, row, price, cost)
-        groups[at], scores[at] = facts[row]["group"], logistic(slope * raw[at] + intercept)
         factor = response_factor(terms, row) * by_store
-        factor *= r.factor_of(estimates, r.store_group_key(store, groups[at]))
-        anyway = min(rates[r.ANYWAY + (at < own)] * scores[at], _MOST_ANYWAY)
+        factor *= r.factor_of(estimates, r.store_group_key(store, facts[row]["group"]))
+        reminder = factor * rates[r.REMINDER + (at < own)] * values[SCORE, at]
+        impulse = factor * rates[r.IMPULSE + band] * appeal
         # An offer adds nothing where the shopper would have picked the item up anyway.
-        impulses[at] = factor * rates[r.IMPULSE + band] * appeal
-        added = factor * rates[r.REMINDER + (at < own)] * scores[at] + impulses[at]
-        values[ANYWAY, at], values[ADDED, at] = anyway, min(added, 1.0) * (1 - anyway)
+        anyway = min(rates[r.ANYWAY + (at < own)] * values[SCORE, at], _MOST_ANYWAY)
+        added = min(reminder + impulse, 1.0) * (1 - anyway)
+        values[ANYWAY, at], values[ADDED, at], values[IMPULSE, at] = (
+            anyway,
+            added,
+            min(impulse, added),
+        )
 
-    # What is taken on impulse replaces what they would have added from the same category.
-    for other in range(len(rows)):
-        if scores[other] >= _LIKELY:
+
+@loop
+def _set_gains(groups: np.ndarray, values: np.ndarray) -> None:
+    """What is taken on impulse replaces what they would have added from the same category."""
+    displaced = values[DISPLACED]
+    for other in range(len(groups)):
+        if values[SCORE, other] >= _LIKELY:
             loss = values[ANYWAY, other] * max(values[MARGIN, other], 0.0)
-            for at in range(len(rows)):
-                values[DISPLACED, at] += (groups[at] == groups[other] and at != other) * loss
-    _mark_substitutes(substitutes, facts, category_of, cart, rows, groups, values[SUBSTITUTE])
-    for at in range(len(rows)):
-        values[DISPLACED, at] *= min(impulses[at], values[ADDED, at])
-        gain = values[GAIN, at] = values[ADDED, at] * values[MARGIN, at] - values[DISPLACED, at]
+            for at in range(len(groups)):
+                displaced[at] += ((groups[at] == groups[other]) & (at != other)) * loss
+    for at in range(len(groups)):
+        displaced[at] *= values[IMPULSE, at]
+        gain = values[GAIN, at] = values[ADDED, at] * values[MARGIN, at] - displaced[at]
         # Among those that add nothing, the likeliest comes first.
-        values[PRIORITY, at] = np.log(max(gain, 1e-9 * scores[at] + 1e-300))
+        values[PRIORITY, at] = np.log(max(gain, 1e-9 * values[SCORE, at] + 1e-300))
         if values[SUBSTITUTE, at]:
             values[PRIORITY, at] -= _SUBSTITUTE_LOSS + 3 * values[SUBSTITUTE, at]
-    return values, _suited(on_trial, groups, scores)
 
 
 @loop
