@@ -23,11 +23,12 @@ PARTS = {
     "floor": ("tafeng",),
     "features": ("completejourney",),
     "shops": (),
+    "earnings": (),
     "soak": ("tafeng",),
     "scale": (),
     "edits": (),
 }
-USUAL = ("quality", "speed", "floor", "features", "shops")
+USUAL = ("quality", "speed", "floor", "features", "shops", "earnings")
 
 
 def main():

@@ -51,6 +51,7 @@ def _ta_feng():
         price=(pl.col("SALES_PRICE").cast(float) / quantity).round(2),
         category="PRODUCT_SUBCLASS",
         name=None,
+        cost=(pl.col("ASSET").cast(float) / quantity).round(2),
     )
 
 
@@ -74,6 +75,7 @@ def _complete_journey():
             price=(pl.col("sales_value") / pl.col("quantity")).round(2),
             category="product_category",
             name=name.replace("", None),
+            cost=None,
         )
     )
 

@@ -21,7 +21,7 @@ from checkout_rec_trainer.backtesting.replay import TOP, Replay
 from checkout_rec_trainer.fitting.ctransrec.categories import score_categories
 from checkout_rec_trainer.fitting.ctrec.validation import Marked
 from checkout_rec_trainer.fitting.stages import strategies_of
-from checkout_rec_trainer.measures import MEASURES, measure_text
+from checkout_rec_trainer.measures import MEASURES, margin_text, measure_text
 from checkout_rec_trainer.sales import sales_of
 
 NEXT_BASKETS, FORECAST_CUSTOMERS = 4_000, 2_000
@@ -69,9 +69,14 @@ def _hidden_item(by_als, shop, model, replay):
     table(
         f"One item hidden in each of {len(backtest):,} later receipts of {shop.title}, with 95% "
         "intervals. `only_new` is the blend's.",
-        ["", *MEASURES, "coverage"],
+        ["", *MEASURES, "margin on hits", "coverage"],
         [
-            [name, *(measure_text(got, measure) for measure in MEASURES), f"{got['coverage']:.1%}"]
+            [
+                name,
+                *(measure_text(got, measure) for measure in MEASURES),
+                margin_text(got),
+                f"{got['coverage']:.1%}",
+            ]
             for name, got in summaries.items()
         ],
     )

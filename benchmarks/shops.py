@@ -17,16 +17,15 @@ def run(plan):
             installation.invoke("simulate", folder / "export.csv", "--shop", kind, *size)
             installation.invoke("import", folder / "export.csv")
             result = json.loads(installation.invoke("evaluate", "--json"))
-            default, measures = "blend", result["strategies"]
-            row = [kind, result["questions"], f"`{default}`"]
+            row, measures = [kind, result["questions"]], result["strategies"]
             baselines = measures.keys() - {*STRATEGIES, "only_new"}
             for measure in ("hit@1", "hit@10"):
                 best, name = max((measures[name][measure], name) for name in baselines)
-                row += [f"{measures[default][measure]:.3f}", f"{best:.3f} ({name})"]
+                row += [f"{measures['blend'][measure]:.3f}", f"{best:.3f} ({name})"]
             rows.append(row)
             print(*row)
     table(
-        "Synthetic shops, with one item of each later receipt hidden.",
-        ["shop", "questions", "default", "hit@1", "best baseline", "hit@10", "best baseline"],
+        "The blend in synthetic shops, with one item of each later receipt hidden.",
+        ["shop", "questions", "hit@1", "best baseline", "hit@10", "best baseline"],
         rows,
     )

@@ -50,7 +50,7 @@ class TrainedShop:
     @cached_property
     def checkouts(self):
         """The first receipts after training, as tills would post them."""
-        lines = pl.struct("item_id", "quantity", "price", "category", "name").alias("lines")
+        lines = pl.struct("item_id", "quantity", "price", "cost", "category", "name").alias("lines")
         sale = ("receipt_id", "store_id", "customer_id", "time")
         receipts = self.later.group_by(sale, maintain_order=True).agg(lines)
         in_iso = pl.col("time").dt.strftime("%Y-%m-%dT%H:%M:%SZ")

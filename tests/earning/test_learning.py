@@ -1,6 +1,6 @@
 """Simulated shoppers, at a till that asks after every scan, against what was planted in them."""
 
-from collections import Counter as Tally
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -19,7 +19,7 @@ from checkout_rec.service.attribution.payments import Payment
 from checkout_rec.service.experiments.definitions import Experiment
 from checkout_rec.service.experiments.report import report_of
 from checkout_rec_trainer.simulator.shoppers import Shoppers
-from checkout_rec_trainer.simulator.trading import Counter
+from checkout_rec_trainer.simulator.trading import SimulatedTill
 
 
 def rows_of(traded):
@@ -31,14 +31,14 @@ def paid(traded, engine):
     return PaidSales(match(rows_of(traded), payments), engine.appraiser)
 
 
-def trade(counter, planned, *, learns=True, each=250):
+def trade(till, planned, *, learns=True, each=250):
     """The live counts stay as they are, so that only what is learned changes the offers."""
     traded, tallies = [], Tallies()
     for start in range(0, len(planned), each):
-        traded += map(counter.serve, planned[start : start + each])
+        traded += map(till.serve, planned[start : start + each])
         if learns:
-            tallies = tallies.joined(paid(traded[start:], counter.engine).tallies())
-            counter.engine.appraiser.use(learning.fit(tallies))
+            tallies = tallies.joined(paid(traded[start:], till.engine).tallies())
+            till.engine.appraiser.use(learning.fit(tallies))
     return traded
 
 
@@ -48,10 +48,8 @@ def factor(estimates, key):
 
 def test_it_learns_to_add_more_profit_than_its_first_day_and_than_the_blend(new_engine, future):
     def added(*, learns=True, **rules):
-        counter = Counter(new_engine(**rules), Shoppers(future.shop, keenness=3))
-        return sum(
-            sale.added_profit for sale in trade(counter, future.planned, learns=learns)[1500:]
-        )
+        till = SimulatedTill(new_engine(**rules), Shoppers(future.shop, keenness=3))
+        return sum(sale.added_profit for sale in trade(till, future.planned, learns=learns)[1500:])
 
     learned, unlearned = added(), added(learns=False)
 
@@ -62,7 +60,8 @@ def test_it_learns_to_add_more_profit_than_its_first_day_and_than_the_blend(new_
 def test_shoppers_who_ignore_the_screen_are_credited_with_next_to_nothing(new_engine, future):
     engine = new_engine(default_strategy="blend")
     sales = paid(
-        trade(Counter(engine, Shoppers(future.shop, keenness=0)), future.planned[:2500]), engine
+        trade(SimulatedTill(engine, Shoppers(future.shop, keenness=0)), future.planned[:2500]),
+        engine,
     )
     _, by_sale = sales.results(engine.appraiser.estimates.rates)
 
@@ -83,17 +82,17 @@ def test_an_item_that_is_mostly_shown_for_a_moment_is_not_judged_the_worse(new_e
         def recommend(self, request, record):
             return (early if len(request.cart) < self.size else late).recommend(request, record)
 
-    counter, traded = Counter(Switching(), shoppers), []
+    till, traded = SimulatedTill(Switching(), shoppers), []
     for planned in future.planned[:2500]:
-        counter.engine.size = len(planned.lines)
-        traded.append(counter.serve(planned))
+        till.engine.size = len(planned.lines)
+        traded.append(till.serve(planned))
     cells = Tallies().joined(paid(traded, early).tallies()).items
     rates = {
         item: (own["bought"] - own["anyway"]).sum() / own["offers"].sum()
         for item in ("tulips", "candles")
         for own in [cells[cells["key"] == text_key(item)]]
     }
-    shown = Tally(rows_of(traded)["item"].tolist())
+    shown = Counter(rows_of(traded)["item"].tolist())
     attention = {item: cells["offers"][cells["key"] == text_key(item)].sum() for item in rates}
 
     assert cells["offers"].sum() == pytest.approx(len(traded), rel=0.01)
@@ -114,7 +113,7 @@ def test_a_new_product_gets_a_bounded_trial_and_stays_if_it_earns(
     category = future.shop.products.filter(item_id="tomato-sauce")["category"].item()
     engine.assortment.take_listings([Listing("ragu", "Ragù", category, price=3, cost=1)])
     shoppers.stock(Line("ragu", 1, 3, category, "Ragù", 1), interest)
-    traded = trade(Counter(engine, shoppers), future.planned)
+    traded = trade(SimulatedTill(engine, shoppers), future.planned)
     first, last = (rows_of(some) for some in (traded[:250], traded[-1000:]))
     tried = first[first["item"] == text_key("ragu")]
 
@@ -186,9 +185,9 @@ def test_read_daily_the_interval_covers_the_true_added_profit(
 ):
     """Each sale is played with and without offers. A shop is then a draw of sales and arms."""
     engine, planned = new_engine(), future.planned[:3000]
-    counter = Counter(engine, Shoppers(future.shop, seed, keenness=keenness))
+    till = SimulatedTill(engine, Shoppers(future.shop, seed, keenness=keenness))
     shown, held_back = (
-        [counter.serve(sale, Experiment(1, "test", percents, 0)) for sale in planned]
+        [till.serve(sale, Experiment(1, "test", percents, 0)) for sale in planned]
         for percents in ({strategy: 100, "none": 1e-30}, {strategy: 1e-30, "none": 100})
     )
     truth = 1000 * np.mean([sale.added_profit for sale in shown])

@@ -24,11 +24,10 @@ from checkout_rec_trainer.archive.shop import Shop, open_shop
 from checkout_rec_trainer.archive.upkeep import add_import, consolidate
 from checkout_rec_trainer.fitting.ctransrec.options import Options
 from checkout_rec_trainer.fitting.pipeline import train
-from checkout_rec_trainer.offline import engine_of
 from checkout_rec_trainer.simulator.head_start import head_start
 from checkout_rec_trainer.simulator.shop import simulate
 from checkout_rec_trainer.simulator.shoppers import Shoppers
-from checkout_rec_trainer.simulator.trading import Counter, receipts_in, trade
+from checkout_rec_trainer.simulator.trading import SimulatedTill, receipts_in, trade
 
 STORE, LANE, CARD, SCANNED = "store-1", "1", "card-1", "spaghetti"
 # Simulated shoppers meet offers on the last days, and on all but the very last in an experiment.
@@ -73,15 +72,14 @@ def _prepare(settings: Settings) -> Keys:
 
 def _trade(shop: Shop, shoppers: Shoppers, planned: list[Receipt]) -> None:
     store, settings = shop.store, shop.settings
-    records = {key: shop.run(store.record(key)) for key in shop.sales().customer_keys.tolist()}
-    counter = Counter(engine_of(shop), shoppers, shop.customer_key, records)
+    till = SimulatedTill.at(shop, shoppers)
     end_ms = now_ms() - DAYS_AFTER_EXPERIMENT * DAY_MS
     during = [receipt for receipt in planned if receipt.time_ms < end_ms]
     name, arms = "simulated shoppers", {"earn": 50, "none": 50}
     experiment = shop.run(start_experiment(store, settings, name, arms, during[0].time_ms))
-    shop.run(trade(store, settings, counter, during, experiment))
+    shop.run(trade(store, settings, till, during, experiment))
     shop.run(stop_experiment(store, name, end_ms))
-    shop.run(trade(store, settings, counter, planned[len(during) :]))
+    shop.run(trade(store, settings, till, planned[len(during) :]))
     consolidate(shop)
 
 

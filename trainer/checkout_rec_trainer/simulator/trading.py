@@ -22,7 +22,9 @@ from checkout_rec.service.serving.assignment import Sale
 from checkout_rec.settings import Settings
 from checkout_rec.stores.store import Store
 from checkout_rec.stores.table_names import ACTIVITY, SIMULATED
+from checkout_rec_trainer.archive.shop import Shop
 from checkout_rec_trainer.lines import RECEIPT
+from checkout_rec_trainer.offline import engine_of
 from checkout_rec_trainer.simulator.shoppers import Shoppers
 
 
@@ -41,7 +43,7 @@ def receipts_in(lines: pl.DataFrame) -> Iterator[Receipt]:
         yield Receipt(receipt_id, store_id, lane_id, customer_id, time_ms, time_ms, sold)
 
 
-class Counter:
+class SimulatedTill:
     """A till that asks after every scan. `records` are customers' by key, and it adds to them."""
 
     def __init__(
@@ -53,6 +55,12 @@ class Counter:
     ) -> None:
         self.engine, self._shoppers, self._key_of_customer = engine, shoppers, key_of_customer
         self._records = records or {}
+
+    @staticmethod
+    def at(shop: Shop, shoppers: Shoppers) -> "SimulatedTill":
+        customers = shop.sales().customer_keys.tolist()
+        records = {key: shop.run(shop.store.record(key)) for key in customers}
+        return SimulatedTill(engine_of(shop), shoppers, shop.customer_key, records)
 
     def serve(self, planned: Receipt, experiment: Experiment | None = None) -> Traded:
         """What the shopper buys, who came for the planned receipt. Nothing is counted yet."""
@@ -91,26 +99,26 @@ class Counter:
 async def trade(
     store: Store,
     settings: Settings,
-    counter: Counter,
+    till: SimulatedTill,
     planned: list[Receipt],
     experiment: Experiment | None = None,
 ) -> list[Traded]:
     """Stores the sales and their offers. The engine learns from each day's before the next."""
 
     async def appraiser() -> Appraiser:
-        return counter.engine.appraiser
+        return till.engine.appraiser
 
     await store.put(ACTIVITY, {SIMULATED: b"true"})
     sales: list[Traded] = []
     for _, of_day in groupby(planned, key=lambda receipt: receipt.time_ms // DAY_MS):
         first = len(sales)
         for receipt in of_day:
-            sales.append(counter.serve(receipt, experiment))
-            counter.count(sales[-1].receipt)
+            sales.append(till.serve(receipt, experiment))
+            till.count(sales[-1].receipt)
         rows = (row for sale in sales[first:] for row in sale.rows)
         await store.append("offers", Batch.of(0, rows, []).encode())
         await asyncio.gather(*(store.commit(sale.receipt) for sale in sales[first:]))
         await attribute(store, settings, appraiser)
         if learned := await read_estimates(store, settings):
-            counter.engine.appraiser.use(learned[1])
+            till.engine.appraiser.use(learned[1])
     return sales
