@@ -24,6 +24,7 @@ class CatalogueItem(Document):
     price: Price | None = None
     cost: Price | None = Field(default=None, description="Per unit; 0 means not entered")
     parent_id: Id | None = Field(default=None, description="Shared by the sizes of one product")
+    active: bool = Field(default=True, description="False for a draft or an archived product")
     image_url: Annotated[str, Field(max_length=2_000, pattern=r"^(https?://|/)")] | None = None
     barcodes: list[Id] = Field(default_factory=list, description="Other codes that mean this item")
     code_prefixes: list[Id] = Field(
@@ -44,6 +45,7 @@ class Listing(NamedTuple):
     price: float | None = None
     cost: float | None = None
     parent_id: str | None = None
+    active: bool = True
     image_url: str | None = None
     barcodes: Sequence[str] = ()
     code_prefixes: Sequence[str] = ()

@@ -9,12 +9,13 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from checkout_rec.catalogue import Listing
+from checkout_rec.engine.catalogue.hot_drinks import is_hot_drink
 from checkout_rec.engine.request import Request
 from checkout_rec.ids import text_key
 from checkout_rec.receipts import DAY_MS, Line
 from checkout_rec_trainer.fitting.ctransrec.options import Options
 from checkout_rec_trainer.fitting.stages import fit_model
-from checkout_rec_trainer.fitting.substitutes import fit_substitutes, is_hot_drink
+from checkout_rec_trainer.fitting.substitutes import fit_substitutes
 from checkout_rec_trainer.lines import SCHEMA
 from checkout_rec_trainer.live_snapshot import live_snapshot
 from checkout_rec_trainer.sales import sales_of
@@ -112,7 +113,7 @@ def cafe(drinks, second_drinks, *, has_categories):
         for item, price, category in bought:
             head = str(sale), START_MS + sale * DAY_MS // 100, "s", None, None
             rows.append(
-                (*head, str(item), 1, price, category if has_categories else None, None, None)
+                (*head, str(item), 1, price, category if has_categories else None, str(item), None)
             )
     sales = sales_of(pl.DataFrame(rows, SCHEMA, orient="row").lazy(), text_key)
     model = fit_model(sales.head(150), Options(epochs=1, threads=1)).model
@@ -143,6 +144,12 @@ def test_a_substitute_comes_after_everything_else(drinks, second_drinks, has_cat
         assert {*offered[:2]} == {"scone", "brownie"}
         assert len(offered) == len(drinks) + 1
     assert till.ids(["scone"], n=1)[0] in drinks
+
+
+def test_a_hot_drink_that_is_newer_than_the_model_is_a_substitute_too(till):
+    till.sell([Line("new-1", 1, 4, name="Latte"), Line("new-2", 1, 4, name="Cortado")], times=20)
+
+    assert explained(till, ["new-1"], strategy="blend")["new-2"]["earnings"]["substitute"]
 
 
 def test_hot_drinks_are_told_from_what_is_named_after_them():

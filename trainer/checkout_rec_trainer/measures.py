@@ -15,7 +15,7 @@ def print_measures(by_strategy: dict[str, dict[str, Any]]) -> None:
         + ([f"{measures['coverage']:.1%}"] if has_coverage else [])
         for name, measures in by_strategy.items()
     )
-    print_table(["strategy", *MEASURES, "margin"] + ["coverage"] * has_coverage, rows)
+    print_table(["strategy", *MEASURES, "margin/1,000"] + ["coverage"] * has_coverage, rows)
 
 
 def measure_text(measures: dict[str, Any], measure: str) -> str:

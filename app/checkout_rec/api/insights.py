@@ -14,6 +14,7 @@ from checkout_rec.api.schemas import Moment, OfferCount, OffersRequest, Optional
 from checkout_rec.api.tills import request_of
 from checkout_rec.engine.request import Request
 from checkout_rec.fields import Id, Text
+from checkout_rec.service.attribution.summary import provenance
 
 router = APIRouter(tags=["Insights"])
 
@@ -73,10 +74,12 @@ async def explain(
     config: parts.ConfigCache,
     engines: parts.Engines,
     offers: parts.Offers,
+    store: parts.Store,
 ) -> Response:
     """The offers with the signals behind them. They are not logged, and join no experiment."""
     request, record = await _newest(offers, engines, request_of(config, key, asked))
-    return _answer(engines, engines.engine.explain(request, record))
+    explained = engines.engine.explain(request, record)
+    return _answer(engines, explained | await provenance(store, engines.engine.appraiser))
 
 
 @router.get("/v1/items")

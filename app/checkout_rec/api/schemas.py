@@ -27,6 +27,7 @@ Moment = Annotated[AwareDatetime, BeforeValidator(_spelled_out)]
 OptionalId = Annotated[Id | None, BeforeValidator(lambda value: None if value == "" else value)]
 Label = Annotated[Text, Field(coerce_numbers_to_str=True)]
 Quantity = Annotated[float, Field(ge=-1e9, le=1e9, allow_inf_nan=False)]
+Amount = Annotated[float, Field(ge=-1e12, le=1e12, allow_inf_nan=False)]
 OfferCount = Annotated[int, Field(ge=1, le=limits.OFFERS)]
 
 
@@ -59,7 +60,7 @@ class PlainOffersRequest(OffersRequest):
 class CheckoutLine(BaseModel):
     item_id: Id
     quantity: Quantity | None = Field(None, description="1 if absent; negative for a return")
-    price: Price | None = Field(None, description="Per unit")
+    price: Amount | None = Field(None, description="Per unit. A negative one marks a discount")
     cost: Price | None = Field(None, description="Per unit; 0 means not entered")
     category: Label | None = None
     name: Label | None = None

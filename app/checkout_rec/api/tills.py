@@ -108,6 +108,7 @@ def _receipt_of(checkout: Checkout, key: Key) -> Receipt:
             line.cost or None,
         )
         for line in checkout.lines
+        if not line.price or line.price > 0  # a discount is no item
     ]
     return Receipt(
         checkout.receipt_id,

@@ -97,7 +97,7 @@ def report(name: Name, json: JsonFlag = False) -> None:
         print_json(found)
         return
     state = "running for" if found["running"] else "stopped after"
-    length = f"{found['days']:.1f} days" if found["days"] else "about an hour at most"
+    length = f"{found['days']:.1f} days" if found["days"] else "under two hours"
     print(f"{name}: {state} {length}{', with simulated shoppers' * found['simulated']}\n")
     columns = [_column(arm) for arm in found["arms"].values()]
     rows = [(label, *(column[label] for column in columns)) for label in columns[0]]

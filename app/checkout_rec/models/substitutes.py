@@ -15,6 +15,7 @@ class Substitutes(NamedTuple):
 
     of_item: Lists  # with how sure that is, from 0 to 1
     is_mixed: np.ndarray  # (categories,) bool: its items are bought together
+    are_hot_drinks_mixed: bool = False  # or else they are like a category
 
     @staticmethod
     def unknown(categories: int) -> "Substitutes":

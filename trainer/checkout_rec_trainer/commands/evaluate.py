@@ -69,7 +69,7 @@ def _print_backtest(result: dict[str, Any]) -> None:
     from checkout_rec.engine.earnings.margins import margins_sentence
 
     print_measures(strategies)
-    print("\n`margin` is that of the first offers that hit, per 1,000 questions.")
+    print("\nThe margin is that of the first offers that hit, in 1,000 questions.")
     print(margins_sentence(result["margins"]))
     for group, measures in strategies["blend"]["by_customer"].items():
         if 0 < measures["questions"] < result["questions"]:

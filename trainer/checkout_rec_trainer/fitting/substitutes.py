@@ -1,15 +1,13 @@
 """Finds substitutes in the receipts: items that meet in a basket less often than chance has it.
 
 One pair seldom has enough receipts to show that, so whole groups are tested too: each category, and
-the items that are named as hot drinks, since many cafés keep no categories.
+the items that are named as hot drinks.
 """
-
-from itertools import pairwise
 
 import numpy as np
 import scipy.sparse as sp
 
-from checkout_rec.engine.catalogue.words import words_of
+from checkout_rec.engine.catalogue.hot_drinks import is_hot_drink
 from checkout_rec.models.context import NO_CATEGORY
 from checkout_rec.models.item_statistics import Lists
 from checkout_rec.models.substitutes import MOST_SUBSTITUTES, Substitutes
@@ -25,17 +23,6 @@ AVOIDANCE, CAP = 0.8, 1.25
 STRETCH = 500
 STANDARD_ERRORS = 1.0
 
-# Model-written. A name needs a word of the first list and none of the second.
-_HOT_DRINKS = """
-    americano babyccino cafe caffe cappuccino chai cocoa coffee cortado espresso kaffe kaffee kakao
-    kawa koffie latte lungo macchiato matcha mocha ristretto te tea thee herbata cha tisane
-    flat+white long+black hot+chocolate chocolat+chaud heisse+schokolade chocolate+caliente
-"""
-_NOT_HOT_DRINKS = """
-    bag bags bar bean beans biscuit biscuits cake capsules cookie cup filter filters g ground ice
-    iced jar kg mug pods sandwich shake slice syrup towel
-"""
-
 
 def fit_substitutes(sales: Sales) -> Substitutes:
     first = max(len(sales) - MOST_RECEIPTS, 0)
@@ -43,24 +30,14 @@ def fit_substitutes(sales: Sales) -> Substitutes:
     shape = len(starts) - 1, len(sales.item_ids)
     baskets = sp.csr_array((np.ones(len(items)), items, starts), shape)
     best = np.sort(np.argsort(-baskets.sum(axis=0), kind="stable")[:BEST_SELLERS])
-    sureness = _avoidance(baskets, best)
-
-    is_hot = np.array([is_hot_drink(sales.item_names[row] or sales.item_ids[row]) for row in best])
-    groups = np.zeros(len(sales.item_ids), int)
-    groups[best[is_hot]] = 1
-    if not _are_mixed(baskets, groups, 2)[1]:
-        sureness[np.ix_(is_hot, is_hot)] = 1
-    np.fill_diagonal(sureness, 0)
-
     is_mixed = _are_mixed(baskets, sales.categories.main, len(sales.categories.names))
     is_mixed[NO_CATEGORY] = False
-    return Substitutes(_as_lists(sureness, best, len(sales.item_ids)), is_mixed)
-
-
-def is_hot_drink(name: str) -> bool:
-    words = words_of(name)
-    found = {*words, *map("+".join, pairwise(words))}
-    return not found.isdisjoint(_HOT_DRINKS.split()) and found.isdisjoint(_NOT_HOT_DRINKS.split())
+    is_hot = np.array([is_hot_drink(name or "") for name in sales.item_names], int)
+    return Substitutes(
+        _as_lists(_avoidance(baskets, best), best, len(sales.item_ids)),
+        is_mixed,
+        bool(_are_mixed(baskets, is_hot, 2)[1]),
+    )
 
 
 def _avoidance(baskets: sp.csr_array, rows: np.ndarray) -> np.ndarray:
@@ -72,6 +49,7 @@ def _avoidance(baskets: sp.csr_array, rows: np.ndarray) -> np.ndarray:
     sold = (_members(stretch, stretch[-1] + 1).T @ held).toarray()
     independent = sold.T @ (sold / np.bincount(stretch)[:, None])
     bar = np.minimum(AVOIDANCE * independent, CAP * by_partners)
+    np.fill_diagonal(bar, 0)
     return np.where(met < bar - STANDARD_ERRORS * np.sqrt(bar + 1), 1 - met / (bar + 1e-30), 0)
 
 

@@ -74,7 +74,7 @@ def sold_lines(
         pl.col("store_id").fill_null(options.store_id or ""),
         quantity=pl.when(is_refund).then(-quantity.abs()).otherwise(quantity),
         price=price.abs(),
-        cost=blanked(cost.abs(), cost == 0),
+        cost=blanked(cost.abs(), (cost == 0) | (cost < 0) & ~is_refund),
     )
     is_uncoded = table.text("item").is_null()
     reasons = {

@@ -1,14 +1,14 @@
 """For a shop with no screen: what to keep at the counter, and what to suggest with what."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from checkout_rec.clock import now_ms
 from checkout_rec.engine.engine import Engine
-from checkout_rec.engine.request import Offer, Request
+from checkout_rec.engine.request import Request
 from checkout_rec.errors import UserError
 from checkout_rec.spreadsheets import ENCODING, write_rows
 from checkout_rec_trainer.archive.shop import Shop
@@ -16,7 +16,8 @@ from checkout_rec_trainer.offline import engine_of
 from checkout_rec_trainer.reports.page import output_file, write_page
 from checkout_rec_trainer.sales import Sales
 
-RECEIPTS_READ = 2_000  # the latest
+Explained = dict[str, Any]
+RECEIPTS_READ = 1_000  # the latest
 COUNTER_ITEMS, SUGGESTIONS = 10, 3
 
 
@@ -41,15 +42,16 @@ def find_pairings(shop: Shop, store_id: str | None, best_sellers: int) -> list[P
     request = Request(None, store_id, (), SUGGESTIONS, now_ms(), strategy="earn")
     carts = [[sales.item_ids[row] for row in sales.basket(at)] for at in receipts]
 
-    offers: dict[str, Offer] = {}
-    votes: Counter[str] = Counter()
+    offers: dict[str, Explained] = {}
+    gains: dict[str, float] = defaultdict(float)
     for cart in carts:
-        for place, offer in enumerate(engine.recommend(request._replace(cart=cart), None).offers):
-            offers[offer.item_id] = offer
-            votes[offer.item_id] += SUGGESTIONS - place
+        for offer in _add_ons(engine, request._replace(cart=cart)):
+            offers[offer["item_id"]] = offer
+            gains[offer["item_id"]] += offer["earnings"]["added_profit"]
+    best = sorted(gains, key=gains.__getitem__, reverse=True)[:COUNTER_ITEMS]
     pairings = [
         _pairing("counter", None, None, rank, offers[item_id])
-        for rank, (item_id, _) in enumerate(votes.most_common(COUNTER_ITEMS), 1)
+        for rank, item_id in enumerate(best, 1)
     ]
     not_goods = {
         each["item_id"] for each in engine.assortment.screened() if each["kind"] == "not_goods"
@@ -86,15 +88,17 @@ def _latest_receipts(sales: Sales, store_id: str | None) -> np.ndarray:
     return np.flatnonzero(sales.store == sales.store_ids.index(store_id))[-RECEIPTS_READ:]
 
 
-def _add_ons(engine: Engine, request: Request) -> list[Offer]:
-    """A till would show a substitute rather than nothing. A sheet can leave the place empty."""
-    offers, explained = engine.recommend(request, None).offers, engine.explain(request, None)
-    facts = (item["earnings"] for item in explained["items"])
-    return [offer for offer, own in zip(offers, facts, strict=True) if not own["substitute"]]
+def _add_ons(engine: Engine, request: Request) -> list[Explained]:
+    """A till shows something even if it adds nothing. A sheet can leave the place empty."""
+    return [
+        offer
+        for offer in engine.explain(request, None)["items"]
+        if offer["earnings"]["added_profit"] > 0 and not offer["earnings"]["substitute"]
+    ]
 
 
 def _pairing(
-    use: str, with_id: str | None, with_name: str | None, rank: int, offer: Offer
+    use: str, with_id: str | None, with_name: str | None, rank: int, offer: Explained
 ) -> Pairing:
-    name = offer.name or offer.item_id
-    return Pairing(use, with_id, with_name, rank, offer.item_id, name, offer.price)
+    name = offer["name"] or offer["item_id"]
+    return Pairing(use, with_id, with_name, rank, offer["item_id"], name, offer["price"])

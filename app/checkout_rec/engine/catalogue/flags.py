@@ -10,5 +10,7 @@ OWN_TERM = 1 << 5
 AMONG_RESTRICTED = 1 << 6  # most items of one of its categories are restricted
 INFERRED_RESTRICTED = 1 << 7  # that was once so
 
+INACTIVE = 1 << 8  # a draft or an archived product
+
 ANY_RESTRICTED = RESTRICTED | OWN_TERM | AMONG_RESTRICTED | INFERRED_RESTRICTED
 SCREENED = NOT_GOODS | ANY_RESTRICTED

@@ -8,6 +8,7 @@ import numpy as np
 
 from checkout_rec.catalogue import Aliases, Listing
 from checkout_rec.engine.catalogue import flags as f
+from checkout_rec.engine.catalogue.hot_drinks import is_hot_drink
 from checkout_rec.engine.catalogue.wording import Wording
 from checkout_rec.engine.catalogue.words import is_text
 from checkout_rec.ids import text_key
@@ -37,6 +38,7 @@ FACTS = np.dtype(
         ("price", "f4"),  # the catalogue's, as is the cost
         ("cost", "f4"),
         ("flags", "i4"),
+        ("is_hot_drink", "?"),
     ],
     align=True,
 )
@@ -211,7 +213,16 @@ class Items:
         self.facts["cost"][rows] = [item.cost or 0 for item in listed]
         self.facts["product"][rows] = self.keys_of([i.parent_id or i.item_id for i in listed])
         self.has_parents |= any(item.parent_id for item in listed)
-        self.facts["flags"][rows] |= f.IN_CATALOGUE
+        # Imports note the parents of sizes, which is no sign that they are still on sale.
+        is_listed = [
+            not item.parent_id or item != Listing(item.item_id, parent_id=item.parent_id)
+            for item in listed
+        ]
+        is_inactive = np.array([not item.active for item in listed])
+        kept = self.facts["flags"][rows] & ~f.INACTIVE
+        self.facts["flags"][rows] = (
+            kept | f.IN_CATALOGUE * np.array(is_listed) | f.INACTIVE * is_inactive
+        )
         self.index(rows)
         return rows
 
@@ -272,7 +283,10 @@ class Items:
         self.facts["label"][at] = labels
         self._members.clear()
         self._shown.clear()
-        self.facts["name"][at] = list(map(name_word, self.names.take(rows)))
+        names = self.names.take(rows)
+        self.facts["name"][at] = list(map(name_word, names))
+        is_hot = {name: is_hot_drink(name) for name in names if name}
+        self.facts["is_hot_drink"][at] = [is_hot.get(name or "", False) for name in names]
         self.category_of[at] = [self.labels[label].main_category for label in labels]
         groups = np.array([self.labels[label].key for label in labels], np.int64)
         self.facts["group"][at] = np.where(groups, groups, self.keys[at])

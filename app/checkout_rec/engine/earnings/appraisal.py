@@ -123,7 +123,7 @@ class Appraiser:
         each = _appraised(terms, rows, unknown, unknown)
         worth = each["margin"] * each["factor"]
         usual_worth = worth.clip(0) @ sold / (sold.sum() + 1e-30)
-        worth *= facts["flags"] & (f.SCREENED | f.MERGED) == 0
+        worth *= facts["flags"] & (f.SCREENED | f.MERGED | f.INACTIVE) == 0
         impulse = worth * each["appeal"] * terms.estimates.rates[r.IMPULSE + each["band"]]
         tempting = np.argpartition(-impulse, TEMPTING)[:TEMPTING] if len(rows) > TEMPTING else rows
         shares = np.bincount(each["basis"], sold, len(BASES)) / (sold.sum() + 1e-30)

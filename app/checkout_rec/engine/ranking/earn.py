@@ -149,6 +149,9 @@ def _mark_substitutes(
 ) -> None:
     starts, others, weights = substitutes.of_item
     for held in cart[-MOST_CART_ITEMS:]:
+        if facts[held]["is_hot_drink"] and not substitutes.are_hot_drinks_mixed:
+            for at, row in enumerate(rows):
+                sureness[at] = 1 if facts[row]["is_hot_drink"] else sureness[at]
         if not substitutes.is_mixed[category_of[held]]:
             for at in range(len(rows)):
                 sureness[at] = 1 if groups[at] == facts[held]["group"] else sureness[at]

@@ -78,7 +78,7 @@ def first_eligible(
         if found == len(kept):
             break
         flags, label = facts[row]["flags"], facts[row]["label"]
-        if marks[row] or flags & (f.MERGED | f.UNCHECKED):
+        if marks[row] or flags & (f.MERGED | f.UNCHECKED | f.INACTIVE):
             continue
         is_screened = (
             flags & eligibility.screened != 0

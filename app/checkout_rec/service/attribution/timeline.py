@@ -11,7 +11,7 @@ from checkout_rec.service.attribution.records import MEASURES
 MINUTE_MS, HOUR_MS = 60_000, 3_600_000
 KEPT_BY_MINUTE_MS = 2 * DAY_MS
 KEPT_HOURS = 400 * 24
-MOST_STEPS = 170
+MOST_STEPS = 60
 # The last is the sum of the squares of sales' category profits, which says how long a test takes.
 COLUMNS = ("start_ms", "requests", "receipts", *MEASURES, "squares")
 EMPTY = np.zeros((0, len(COLUMNS)))

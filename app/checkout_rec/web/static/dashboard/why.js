@@ -4,7 +4,7 @@ import { latestOnly, post } from "../shared/api.js";
 import { el, facts, show } from "../shared/dom.js";
 import { count, decimal, label, nameOf, percent, price } from "../shared/format.js";
 import { bars } from "./charts.js";
-import { STRATEGIES, attempts, badge, empty, field } from "./parts.js";
+import { STRATEGIES, attempts, badge, empty, field, simulatedNotice } from "./parts.js";
 import { ITEMS, itemName, listField } from "./pickers.js";
 
 const OFFERS = 5;
@@ -34,16 +34,14 @@ const BASES = {
 
 const learned = ({ factor, offers, bought }) =>
   offers
-    ? `${decimal(factor)}× (${count(bought)} bought in ${count(offers)} offers)`
+    ? `${decimal(factor)}× (${count(bought)} bought in ${count(offers)} sales' screen time)`
     : "Nothing yet";
 
 function earnings({ earnings: own }) {
-  const perThousand = own.added_profit == null ? "–" : price(1000 * own.added_profit);
   return [
     ["Margin", `${price(own.margin)}, ${BASES[own.margin_basis]}`],
     ["Chance that showing it adds a sale", percent(own.added_chance)],
     ["Chance that they add it anyway", percent(own.chance_anyway)],
-    ["Expected to add in 1,000 offers", perThousand],
     ["Learned about the item", learned(own.learned.item)],
     ["Learned about its category", learned(own.learned.category)],
   ];
@@ -78,6 +76,8 @@ function evidence(offer) {
   );
 }
 
+const labelled = (value, meaning) => el("p.score", el("b", value), el("span.note", meaning));
+
 const explained = (offer, rank) =>
   el(
     "details.card",
@@ -97,7 +97,9 @@ const explained = (offer, rank) =>
       ),
       offer.earnings.substitute && badge("Substitute", "warn"),
       badge(label(offer.reason), "good"),
-      el("b.score", { title: "Score" }, percent(offer.score)),
+      offer.earnings.added_profit != null &&
+        labelled(price(1000 * offer.earnings.added_profit), "added in 1,000"),
+      labelled(percent(offer.score), "likely next"),
     ),
     evidence(offer),
   );
@@ -109,12 +111,14 @@ export function why() {
   const explain = latestOnly(() => post("v1/explain", ask));
 
   async function refresh() {
-    const { strategy, visits, items, ineligible_pins: unmet } = await explain();
+    const explanation = await explain();
+    const { strategy, visits, items, ineligible_pins: unmet } = explanation;
     const history = visits
       ? `Known visits by this customer: ${count(visits)}.`
       : "There is no history to go on.";
     show(
       answer,
+      simulatedNotice(explanation),
       items.length
         ? items.map(explained)
         : empty("No offer", "Nothing is eligible for this request."),
