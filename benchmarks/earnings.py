@@ -9,8 +9,8 @@ from benchmarks.tables import table
 from benchmarks.trained import scratch
 from checkout_rec.rules import Rules
 from checkout_rec.settings import Settings
+from checkout_rec_trainer.archive.imports import add_import
 from checkout_rec_trainer.archive.shop import open_shop
-from checkout_rec_trainer.archive.upkeep import add_import
 from checkout_rec_trainer.fitting.ctransrec.options import Options
 from checkout_rec_trainer.fitting.pipeline import train
 from checkout_rec_trainer.simulator.shop import simulate

@@ -18,9 +18,10 @@ from checkout_rec.stores import table_names as tables
 from checkout_rec.stores.catalogue import put_catalogue, read_catalogue
 from checkout_rec.stores.stock import set_stock
 from checkout_rec_trainer.archive.backup import restore_backup, write_backup
+from checkout_rec_trainer.archive.imports import add_import
 from checkout_rec_trainer.archive.rebuilding import rebuild
 from checkout_rec_trainer.archive.shop import open_shop
-from checkout_rec_trainer.archive.upkeep import add_import, consolidate
+from checkout_rec_trainer.archive.upkeep import consolidate
 from tests.support.archive import erase, export, files_holding, history, post, stored
 from tests.support.offers import Till
 from tests.support.stores import receipt

@@ -8,8 +8,9 @@ import pytest
 
 from checkout_rec.errors import UserError
 from checkout_rec_trainer.archive import lease
+from checkout_rec_trainer.archive.imports import add_import
 from checkout_rec_trainer.archive.shop import open_shop
-from checkout_rec_trainer.archive.upkeep import add_import, consolidate
+from checkout_rec_trainer.archive.upkeep import consolidate
 from tests.support.archive import erase, export, files_holding, history, logged, post, stored
 from tests.support.stores import environment, full_disk, receipt
 
@@ -19,7 +20,7 @@ import os, signal, sys
 from checkout_rec.settings import Settings
 from checkout_rec.stores.files import Files
 from checkout_rec.stores.model_store import ModelStore
-from checkout_rec_trainer.archive import derived, shop, upkeep
+from checkout_rec_trainer.archive import derived, imports, shop, upkeep
 from tests.support.archive import export
 from tests.support.stores import receipt
 
@@ -32,7 +33,8 @@ for target in sys.stdin:
         store = opened.store
         owner, name = target.strip().split(".")
         setattr(globals()[owner], name, lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL))
-        upkeep.add_import(opened, export(receipt("2", "jam", customer="ada"), receipt("3", "rice")))
+        sales = export(receipt("2", "jam", customer="ada"), receipt("3", "rice"))
+        imports.add_import(opened, sales)
         upkeep.consolidate(opened)
     os._exit(0)
 """
@@ -100,7 +102,7 @@ def test_a_second_writer_waits_however_long_the_first_takes(shop, elsewhere, sho
             second = pool.submit(add_import, elsewhere, export(receipt("1"), receipt("2")))
             assert not wait([second], timeout=1.5 * lease.EXPIRY_SECONDS).done
             add_import(shop, export(receipt("1")))
-        assert second.result() == (1, 1, 0)
+        assert second.result()[1:] == (1, 1, 0)
 
 
 @pytest.mark.parametrize("settings", ["redis"], indirect=True)

@@ -9,12 +9,12 @@ from checkout_rec_trainer.archive.parts import as_imported
 from tests.support.archive import HOUR_MS, export
 from tests.support.stores import NOON_MS, receipt
 
-NOTHING = as_imported(export())
+NOTHING = as_imported(export(), "first")
 quick = settings(max_examples=30, deadline=None, derandomize=True, database=None)
 
 
 def imported(*receipts):
-    return as_imported(export(*receipts))
+    return as_imported(export(*receipts), "first")
 
 
 def posted(*receipts):

@@ -7,8 +7,9 @@ from checkout_rec.engine.history.tombstones import Tombstone
 from checkout_rec.receipts import DAY_MS
 from checkout_rec.service.privacy import set_opt_out, without_customer
 from checkout_rec.stores.table_names import ERASED
+from checkout_rec_trainer.archive.imports import add_import
 from checkout_rec_trainer.archive.shop import open_shop
-from checkout_rec_trainer.archive.upkeep import add_import, consolidate
+from checkout_rec_trainer.archive.upkeep import consolidate
 from tests.support.archive import HOUR_MS, erase, export, files_holding, held, history, post, stored
 from tests.support.stores import NOON_MS, receipt
 
@@ -37,7 +38,7 @@ def test_an_erased_customer_leaves_every_file_and_does_not_come_back(shop, folde
 
     with open_shop(shop.settings) as command:
         without_cards = export(OLD._replace(customer_id=None))
-        assert add_import(command, export(OLD, POSTED), without_cards) == (0, 3, 0)
+        assert add_import(command, export(OLD, POSTED), without_cards)[1:] == (0, 3, 0)
         post(command, OLD)
         consolidate(command)
     assert not files_holding(CARD, *folders)
@@ -136,7 +137,7 @@ def test_retention_removes_old_receipts_histories_and_models(shop, folders):
 
     with open_shop(shop.settings.model_copy(update={"retention_days": 30})) as command:
         assert consolidate(command).expired_receipts == 3
-        assert add_import(command, export(OLD, recent)) == (0, 1, 1)
+        assert add_import(command, export(OLD, recent))[1:] == (0, 1, 1)
 
     assert stored(shop) == [("2", "rice")]
     assert history(shop, "ada") == [["rice"]]

@@ -82,3 +82,18 @@ def test_catalogue_and_stock_are_stored(run, tmp_path, shop_settings):
         items = {item.item_id: item for item in shop.run(read_catalogue(shop.store))}
         assert (items["A"].name, items["A"].barcodes) == ("Tea", ["111"])
         assert json.loads(shop.run(shop.store.entry(STOCK, "s1")).value) == ["A"]
+
+
+def test_a_correction_is_remembered_until_its_import_is_undone(run, tmp_path):
+    def item_column(*options):
+        summary = json.loads(run("import", written(tmp_path, SALES), "--json", *options).stdout)
+        return summary["columns"]["item"], summary.get("import_id")
+
+    _, import_id = item_column("--column", "item=Item")
+    assert item_column("--dry-run") == ("Item", None)
+    refused = run("import", written(tmp_path, SALES), "--column", "item=SKU")
+    assert f"imports undo {import_id}" in refused.stderr
+    assert f"{import_id}  " in run("imports", "list").stdout
+
+    assert run("imports", "undo", import_id).stdout == "Removed 3 receipts.\n"
+    assert item_column()[0] == "SKU"

@@ -82,3 +82,16 @@ def test_costs_and_parents_are_read_and_a_cost_of_zero_sets_nothing(tmp_path):
         "TEE-S": {"name": "Tee", "cost": 4.5, "parent_id": "TEE"},
         "CAP": {"name": "Cap"},
     }
+
+
+def test_draft_and_archived_products_are_inactive(tmp_path):
+    text = """\
+    Handle,Title,Option1 Value,Variant SKU,Variant Price,Status
+    mug,Mug,Default Title,MUG,9,active
+    tee,Tee,S,TEE-S,15,draft
+    tee,,M,TEE-M,15,
+    pot,Pot,Default Title,POT,20,archived
+    """
+    is_active = {item: facts["active"] for item, facts in catalogue(tmp_path, text).items()}
+
+    assert is_active == {"MUG": True, "TEE-S": False, "TEE-M": False, "POT": False}

@@ -135,8 +135,10 @@ def test_a_list_of_payments_is_not_taken_for_items(tmp_path):
 
 def test_a_refusal_lists_the_headers_and_the_option_that_then_works(tmp_path):
     path = written(tmp_path, "Day report\nWhen;Clock;Slip;Ware\n2024-01-31;0931;7;Tea\n")
-    with pytest.raises(UserError, match=r"--column item=HEADER.*'When', 'Clock', 'Slip', 'Ware'"):
+    with pytest.raises(UserError, match=r"--column receipt=Clock.*--column receipt=Slip"):
         read(path)
+    with pytest.raises(UserError, match=r"--column time=HEADER.*'Slip', 'Ware'"):
+        read(written(tmp_path, "Slip;Ware\n7;Tea\n", "undated.csv"))
     with pytest.raises(UserError, match="no column 'Wares'"):
         read(path, columns={"item": ["Wares"]})
 
@@ -169,13 +171,13 @@ def test_an_email_address_is_the_id_only_where_there_is_no_other(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("header", "costs"), [("Unit cost", [3, None, 3]), ("COGS", [1.5, None, 3])]
+    ("header", "costs"), [("Unit cost", [3, None, 3]), ("COGS", [1.5, None, 1.5])]
 )
 def test_a_cost_is_kept_per_unit_and_zero_means_not_entered(tmp_path, header, costs):
     text = f"""\
     Receipt,Date,Item,Qty,Price,{header}
     1,2024-03-01,tea,2,4,3
     1,2024-03-01,jam,1,4,0
-    2,2024-03-02,tea,-1,4,-3
+    2,2024-03-02,tea,-2,4,-3
     """
     assert column(read(written(tmp_path, text)), "cost") == costs

@@ -60,6 +60,34 @@ def test_null_and_empty_mean_absent_and_a_tills_own_fields_are_ignored(running_s
     assert len(shop_server.offers(n=None, cart=None, at=None, strategy=None, only_new=None)) == 1
 
 
+def test_a_sale_with_a_discount_line_is_recorded_without_it(running_shop, shop_server):
+    start, discount = log_end(running_shop), {"item_id": "10% off", "price": -0.4}
+    returned = {"item_id": "whole-milk", "quantity": -1, "price": -2}
+
+    replies = [
+        shop_server.checkout(number, lines, customer_id="card-off")["status"]
+        for number, lines in [("off", ["spaghetti", discount, returned]), ("off 2", [discount])] * 2
+    ]
+
+    assert replies == ["recorded", "recorded", "duplicate", "duplicate"]
+    lines = {each.receipt_id: each.lines for each in logged_since(running_shop, start)}
+    assert [line[:3] for line in lines["off"]] == [("spaghetti", 1, None), ("whole-milk", -1, 2)]
+    assert lines["off 2"] == []
+    running_shop.installation.invoke("archive")
+
+
+def test_an_inactive_product_is_not_offered(shop_server):
+    (best,) = shop_server.offers(strategy="popular")
+
+    def is_offered(client):
+        return best in client.get("/v1/recommendations?strategy=popular&n=20").text
+
+    shop_server.call("PUT", "/v1/catalogue", {"items": [{"item_id": best, "active": False}]})
+    shop_server.on_every_worker(lambda client: not is_offered(client))
+    shop_server.call("PUT", "/v1/catalogue", {"items": [{"item_id": best, "active": True}]})
+    shop_server.on_every_worker(is_offered)
+
+
 @pytest.mark.parametrize(
     ("body", "field"),
     [

@@ -133,6 +133,13 @@ def test_blocks_and_erasures_hold(old_shop):
     assert_decisions_hold(old_shop)
 
 
+def test_what_was_imported_is_listed_as_one_import(old_shop):
+    (listed,) = json.loads(old_shop.installation.invoke("imports", "list", "--json"))["imports"]
+
+    assert listed["import_id"] == "earlier"
+    assert 0 < listed["receipts"] < old_shop.expected["stored_receipts"]
+
+
 def test_keys_open_what_they_did(old_shop):
     def status(name):
         with old_shop.server.client_with(old_shop.expected["keys"][name]) as client:

@@ -1,5 +1,6 @@
 """The live counts that a worker would have after seeing all of a shop's sales."""
 
+from collections.abc import Container
 from itertools import chain
 
 from checkout_rec.engine.catalogue.items import Items
@@ -33,10 +34,17 @@ def live_after(sales: Sales) -> LiveSales:
     return live
 
 
-def keep_blocks(live: LiveSales, sales: Sales, earlier: Items, own_terms: OwnTerms | None) -> None:
+def keep_blocks(
+    live: LiveSales,
+    sales: Sales,
+    earlier: Items,
+    own_terms: OwnTerms | None,
+    mistaken: Container[tuple[str, str]] = (),
+) -> None:
     """Adds the words that can block an item though no sale that counts has them.
 
-    Their receipts were returned, or have expired since the `earlier` snapshot.
+    Their receipts were returned, or have expired since the `earlier` snapshot. `mistaken` are the
+    items and words of imports that were undone.
     """
 
     def blocks(name: str) -> bool:
@@ -48,7 +56,14 @@ def keep_blocks(live: LiveSales, sales: Sales, earlier: Items, own_terms: OwnTer
         (items.cells, earlier.cells, sales.other_categories, bool),
     ):
         known = dict(zip(items.ids, own.every(range(len(items))), strict=True))
-        said = chain(zip(old_ids, old.every(range(len(old_ids))), strict=True), unsold.items())
+        before = zip(old_ids, old.every(range(len(old_ids))), strict=True)
+        if mistaken:
+            before = zip(
+                old_ids,
+                (tuple(t for t in texts if (item, t) not in mistaken) for item, texts in before),
+                strict=True,
+            )
+        said = chain(before, unsold.items())
         for item_id, texts in said:
             if texts != (has := known.get(item_id, ())):
                 for text in filter(matters, set(texts).difference(has)):

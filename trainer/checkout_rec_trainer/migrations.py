@@ -9,17 +9,25 @@ import polars as pl
 
 from checkout_rec.stores.table_names import RESTOCKED, SCREENED
 
+EARLIER_IMPORTS = "earlier"  # the one id of all imports from before they had ids
+
 
 def stored_lines(lines: pl.LazyFrame) -> pl.LazyFrame:
-    """A part of the archive, or a backup's receipts. Format 2 adds `cost` and `wrong_time`."""
-    if "wrong_time" in lines.collect_schema():
+    """A part of the archive, or a backup's receipts. Format 2 adds three columns."""
+    if "imports" in lines.collect_schema():
         return lines
     return lines.select(
         pl.exclude("posted"),
         cost=pl.lit(None, pl.Float64),
         posted="posted",
         wrong_time=pl.lit(None, pl.Datetime("ms", "UTC")),
+        imports=pl.when(~pl.col("posted")).then(pl.lit(EARLIER_IMPORTS)),
     )
+
+
+def imports_in(document: dict[str, Any]) -> list[dict[str, Any]]:
+    """Of the archive's manifest or a backup's index. Format 2 lists them."""
+    return document.get("imports", [{"id": EARLIER_IMPORTS}])
 
 
 def backup_tables(index: dict[str, Any]) -> dict[str, dict[str, str | None]]:

@@ -66,6 +66,11 @@ class CheckoutLine(BaseModel):
     name: Label | None = None
     age_restricted: bool | None = Field(None, description="True keeps the item out of offers")
 
+    @property
+    def is_discount(self) -> bool:
+        """Some tills write a return with both its quantity and its price below zero."""
+        return (self.price or 0) < 0 <= (self.quantity or 0)
+
 
 class Checkout(BaseModel):
     receipt_id: Id

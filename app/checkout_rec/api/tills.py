@@ -102,13 +102,13 @@ def _receipt_of(checkout: Checkout, key: Key) -> Receipt:
         Line(
             line.item_id,
             1.0 if line.quantity is None else line.quantity,
-            line.price,
+            line.price and abs(line.price),
             as_age_restricted(line.category) if line.age_restricted else line.category or None,
             line.name or None,
             line.cost or None,
         )
         for line in checkout.lines
-        if not line.price or line.price > 0  # a discount is no item
+        if not line.is_discount
     ]
     return Receipt(
         checkout.receipt_id,

@@ -31,7 +31,7 @@ from checkout_rec_trainer.archive.adoption import (
     secret_in,
 )
 from checkout_rec_trainer.archive.blocks import WORDING, with_wordings
-from checkout_rec_trainer.archive.parts import STORED, Archive
+from checkout_rec_trainer.archive.parts import STORED, Archive, Import
 from checkout_rec_trainer.archive.shop import Shop
 from checkout_rec_trainer.archive.upkeep import consolidate, expired_receipts
 from checkout_rec_trainer.lines import RECEIPT_KEY
@@ -78,6 +78,7 @@ def write_backup(shop: Shop, target: str) -> Backup:
             "format": BACKUP_FORMAT,
             "made_ms": made_ms,
             "archive": _absolute(shop.settings.archive_location),
+            "imports": [each._asdict() for each in shop.archive.imports],
             "files": zipped.namelist(),
             "tables": {
                 name: {key: value and value.decode() for key, value in table.items()}
@@ -139,7 +140,12 @@ def restore_backup(shop: Shop, source: str, *, overwrite: bool = False) -> Resto
             shop.models.adopt_pointer(
                 pointer.read_bytes(), replace=overwrite or adoption.has_new_secret
             )
-        merged = shop.absorb([lines]).merge
+        shop.read_archive()
+        known = {each.id for each in shop.archive.imports}
+        imports = [
+            Import(**each) for each in migrations.imports_in(index) if each["id"] not in known
+        ]
+        merged = shop.absorb([lines], imports).merge
         new_models = len(shop.models.versions()) - versions
         consolidate(shop)
     expired = expired_receipts(shop, [lines])

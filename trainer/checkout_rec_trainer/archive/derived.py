@@ -59,8 +59,8 @@ def rebuild_records(shop: Shop, intake: Intake) -> int:
 
     since = was.generation if was.aliases == now.aliases else 0
     fresh = shop.archive.scan([part for part in shop.archive.parts if part.generation > since])
-    expired = shop.archive.scan().filter(~shop.is_retained)
-    stale = pl.concat([fresh, expired]).select("customer_id").unique().drop_nulls().collect()
+    gone = shop.archive.scan().filter(~shop.is_kept)
+    stale = pl.concat([fresh, gone]).select("customer_id").unique().drop_nulls().collect()
     aliases = Aliases(shop.catalogue())
     doubtful: dict[int, History] = {}
     with progress("Updating histories", len(stale)) as advance:
@@ -111,7 +111,17 @@ def current_live(shop: Shop) -> LiveSales:
     """The live counts after all of the shop's sales."""
     sales = shop.sales()
     live, terms = live_after(sales), shop.run(read_rules(shop.store))[0].restricted_terms
-    keep_blocks(live, sales, _items_of_last_snapshot(shop), OwnTerms(terms) if terms else None)
+    undone = (
+        shop.archive.scan().filter(shop.archive.is_undone).select("item_id", "name", "category")
+    )
+    mistaken = {
+        (item, text)
+        for item, *texts in undone.unique().collect().iter_rows()
+        for text in (item, *texts)
+    }
+    keep_blocks(
+        live, sales, _items_of_last_snapshot(shop), OwnTerms(terms) if terms else None, mistaken
+    )
     return live
 
 

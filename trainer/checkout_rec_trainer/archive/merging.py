@@ -14,12 +14,20 @@ from checkout_rec.engine.history.tombstones import MASK_PREFIX
 from checkout_rec.receipts import DAY_MS
 from checkout_rec.same_sale import ABSENT, SAME_SALE_MS, SaleMark, agree, is_same_sale
 from checkout_rec_trainer.archive.parts import STORED
+from checkout_rec_trainer.archive.rereading import Rereadings, is_reread, rereadings_among
 from checkout_rec_trainer.lines import RECEIPT, RECEIPT_KEY
 
 # Where each line has its own time, the pieces of a cut receipt start a little apart.
 SAME_SITTING_MS = 3_600_000
 _FEWEST_TO_COMPARE_IDS = 5
 _ARCHIVE = 0  # its source number
+# An imported receipt and its copy hold different pieces of one sale.
+_IS_CUT = (
+    pl.col("differs")
+    & ~pl.col("keeper_posted")
+    & ~pl.col("is_reread")
+    & (pl.col("gap") < SAME_SITTING_MS)
+)
 
 
 class Merge(NamedTuple):
@@ -29,10 +37,30 @@ class Merge(NamedTuple):
     known: list[int]
     # Imported without a store, so it cannot be told whether a posted receipt is the same sale.
     doubtful: int
+    # Archived receipts that another import holds too: their RECEIPT_KEY as `receipt`, the ids to
+    # add as `claim`, and the `items` that this is for, or null for all.
+    claims: pl.DataFrame
+    rereadings: Rereadings | None
 
     @property
     def is_displaced(self) -> pl.Expr:
         return RECEIPT_KEY.is_in(self.displaced.implode()) if len(self.displaced) else pl.lit(False)
+
+    @property
+    def is_changed(self) -> pl.Expr:
+        is_claimed = RECEIPT_KEY.is_in(self.claims["receipt"].implode())
+        return self.is_displaced | is_claimed if len(self.claims) else self.is_displaced
+
+    def applied_to(self, archived: pl.LazyFrame) -> pl.LazyFrame:
+        ids = pl.col("imports").str.split(" ").list.set_union(pl.col("claim").str.split(" "))
+        is_held = pl.col("items").list.contains(pl.col("item_id")).fill_null(True)
+        claimed = pl.when(pl.col("claim").is_not_null() & is_held).then(ids.list.join(" "))
+        return (
+            archived.filter(~self.is_displaced)
+            .with_columns(receipt=RECEIPT_KEY)
+            .join(self.claims.lazy(), on="receipt", how="left", maintain_order="left")
+            .with_columns(imports=claimed.otherwise("imports"))
+        )
 
 
 def merge(
@@ -60,6 +88,8 @@ def merge(
         new=(totals - counts)[1:].tolist(),
         known=counts[1:].tolist(),
         doubtful=doubtful["copy"].n_unique(),
+        claims=_claims(frames, copies),
+        rereadings=rereadings_among(receipts, copies),
     )
 
 
@@ -73,13 +103,20 @@ def _receipts(frames: list[pl.LazyFrame], mask: Callable[[pl.Series], pl.Series]
         # A sum of products is the same however a till splits a quantity among lines.
         thousandths = (pl.col("quantity") * 1000).round().cast(pl.Int64, strict=False)
         weighted = pl.col("item_id").hash() * thousandths.reinterpret(signed=False)
+        value = (pl.col("quantity") * pl.col("price")).sum().round(2)
         return (
             lines.group_by("posted", *RECEIPT)
-            .agg(pl.col("customer_id", "wrong_time").max(), contents=weighted.sum())
+            .agg(
+                pl.col("customer_id", "wrong_time", "imports").max(),
+                contents=weighted.sum(),
+                items=pl.col("item_id").hash().sum(),
+                units=thousandths.sum(),
+                value=value,
+            )
             .select(
                 "posted",
                 "receipt_id",
-                "contents",
+                *("contents", "items", "units", "value", "imports"),
                 receipt=RECEIPT_KEY,
                 source=pl.lit(source, pl.Int32),
                 time_ms=pl.col("time").dt.epoch("ms"),
@@ -164,7 +201,7 @@ def _candidates(receipts: pl.DataFrame) -> pl.DataFrame:
     is_new_import = ~posted[copy] & (source[copy] != _ARCHIVE)
     is_doubtful = is_new_import & posted[keeper] & (copies.store == ABSENT)
     is_doubtful &= is_same_sale(copies._replace(store=keepers.store), keepers)
-    columns = ["source", "receipt", "posted"]
+    columns = ["source", "receipt", "posted", "imports"]
     return (
         receipts.select(columns)[copy]
         .hstack(receipts.select(pl.col(columns).name.prefix("keeper_"))[keeper])
@@ -175,6 +212,7 @@ def _candidates(receipts: pl.DataFrame) -> pl.DataFrame:
             is_doubtful=is_doubtful,
             gap=gap,
             differs=differs,
+            is_reread=is_reread(receipts[copy], receipts[keeper]),
             places_differ=(copies.lane != keepers.lane) | (copies.store != keepers.store),
             customers_differ=~agree(copies.customer, keepers.customer),
         )
@@ -209,9 +247,25 @@ def _one_keeper_each(pairs: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(settled)
 
 
+def _claims(frames: list[pl.LazyFrame], copies: pl.DataFrame) -> pl.DataFrame:
+    """A copy is not stored, so its keeper must outlast the undoing of the keeper's own import."""
+    shared = copies.filter(
+        pl.col("keeper_source") == _ARCHIVE, pl.col("imports") != pl.col("keeper_imports")
+    )
+    items = pl.DataFrame(schema={"copy": shared["copy"].dtype, "items": pl.List(pl.String)})
+    for (source,), cut in shared.filter(_IS_CUT).group_by("source"):
+        lines = frames[source].select("item_id", receipt=RECEIPT_KEY).join(cut.lazy(), on="receipt")
+        items.vstack(lines.group_by("copy").agg(items="item_id").collect(), in_place=True)
+    return (
+        shared.join(items, on="copy", how="left")
+        .select("items", receipt="keeper_receipt", claim="imports")
+        .unique("receipt")
+    )
+
+
 def _missing_lines(frames: list[pl.LazyFrame], copies: pl.DataFrame) -> pl.LazyFrame:
     """What other copies have beyond an imported keeper, whose export was cut in mid-receipt."""
-    cut = copies.filter("differs", ~pl.col("keeper_posted"), pl.col("gap") < SAME_SITTING_MS)
+    cut = copies.filter(_IS_CUT)
     if cut.is_empty():
         return STORED.to_frame(eager=False)
     keepers = cut.select("keeper", source="keeper_source", receipt="keeper_receipt").unique()
@@ -229,7 +283,10 @@ def _missing_lines(frames: list[pl.LazyFrame], copies: pl.DataFrame) -> pl.LazyF
         for (source,), wanted in pieces.group_by("source")
     ).with_columns(sign=pl.col("quantity").sign())
     heading = [*RECEIPT, "customer_id", "posted", "wrong_time"]
-    entry, described = ["keeper", "item_id", "sign"], ["price", "cost", "category", "name"]
+    entry, described = (
+        ["keeper", "item_id", "sign"],
+        ["price", "cost", "category", "name", "imports"],
+    )
     held = pl.col("amount").filter("is_keeper").sum()
     return (
         lines.lazy()

@@ -1,6 +1,7 @@
 """The archive's files: Parquet parts that never change, and the manifest that lists them."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from hashlib import file_digest
 from io import BufferedReader
 from pathlib import Path
@@ -19,15 +20,43 @@ from checkout_rec_trainer.lines import SCHEMA
 ARCHIVE_FORMAT = 2
 MANIFEST, PARTS = "manifest.json", "parts/"
 # `wrong_time` is what a till with a wrong clock said, where `time` is the receipt's arrival.
-STORED = pl.Schema({**SCHEMA, "posted": pl.Boolean(), "wrong_time": SCHEMA["time"]})
+# `imports` has the ids of the imports that held the line, with spaces between them.
+STORED = pl.Schema(
+    {**SCHEMA, "posted": pl.Boolean(), "wrong_time": SCHEMA["time"], "imports": pl.String()}
+)
 # An erasure rewrites whole parts, and every part costs a reader an open file.
 PART_LINES, SMALL_PART_LINES, MAX_SMALL_PARTS = 2_000_000, 250_000, 16
 _REMEDY = "Move the archive aside and run `checkout-rec restore` with the latest backup."
 
 
-def as_imported(lines: pl.LazyFrame) -> pl.LazyFrame:
+def as_imported(lines: pl.LazyFrame, import_id: str) -> pl.LazyFrame:
     """From lines.SCHEMA to STORED."""
-    return lines.select(*SCHEMA.names(), posted=False, wrong_time=pl.lit(None, SCHEMA["time"]))
+    never = pl.lit(None, SCHEMA["time"])
+    return lines.select(*SCHEMA.names(), posted=False, wrong_time=never, imports=pl.lit(import_id))
+
+
+class Import(NamedTuple):
+    """One that is undone stays listed, so that no backup brings it back."""
+
+    id: str
+    imported_ms: int = 0
+    files: Sequence[str] = ()
+    # The columns that a person has named, by a digest of the file's headers and then by role.
+    mappings: Mapping[str, dict[str, list[str]]] = {}
+    is_undone: bool = False
+
+
+def remembered_mappings(archive_location: str) -> dict[str, dict[str, list[str]]]:
+    """Those of the imports that stand, the latest winning. It reads the manifest alone."""
+    manifest = Files(archive_location.rstrip("/") + "/receipts").get(MANIFEST)
+    with suppress(ValueError, TypeError):  # whoever goes on to use the archive is told of damage
+        imports = [
+            Import(**fields) for fields in orjson.loads(manifest or b"{}").get("imports", [])
+        ]
+        return {
+            key: own for each in imports if not each.is_undone for key, own in each.mappings.items()
+        }
+    return {}
 
 
 class Part(NamedTuple):
@@ -48,6 +77,14 @@ class Archive:
         self.identity: str | None = None  # until the first commit
         self.generation = 0
         self.parts: list[Part] = []
+        self.imports: list[Import] = []
+
+    @property
+    def is_undone(self) -> pl.Expr:
+        """Whether every import that held a line has been undone."""
+        ids = "|".join(pl.escape_regex(each.id) for each in self.imports if each.is_undone)
+        is_match = pl.col("imports").str.contains(f"^(?:(?:{ids}) ?)+$").fill_null(False)
+        return is_match if ids else pl.lit(False)
 
     def read(self) -> None:
         """Parts are held open, so they stay readable after a later writer has removed them."""
@@ -95,18 +132,20 @@ class Archive:
         added: pl.LazyFrame | None = None,
         rewritten: Collection[Part] = (),
         kept: pl.LazyFrame | None = None,
+        imports: Sequence[Import] = (),
         confirm: Callable[[], None],
     ) -> None:
-        """Adds lines and replaces the `rewritten` parts by the `kept` lines, in one step."""
+        """In one step: adds lines, replaces the `rewritten` parts by `kept`, and notes imports."""
+        noted = list({each.id: each for each in (*self.imports, *imports)}.values())
         if self.identity is None:
-            self._publish([], confirm)  # so that parts without a manifest always mean damage
+            self._publish([], [], confirm)  # so that parts without a manifest always mean damage
         parts = [part for part in self.parts if part not in rewritten]
         if rewritten and kept is not None:
             parts += self._write(kept, max(part.generation for part in rewritten))
         if added is not None:
             parts += self._write(added, self.generation + 1)
-        if parts != self.parts:
-            self._publish(parts, confirm)
+        if (parts, noted) != (self.parts, self.imports):
+            self._publish(parts, noted, confirm)
         confirm()
         self._files.delete_many(set(self._files.names(PARTS)) - {part.name for part in parts})
         self._files.sweep()
@@ -129,12 +168,15 @@ class Archive:
             path.unlink()
         return parts
 
-    def _publish(self, parts: list[Part], confirm: Callable[[], None]) -> None:
+    def _publish(
+        self, parts: list[Part], imports: list[Import], confirm: Callable[[], None]
+    ) -> None:
         manifest = {
             "format": ARCHIVE_FORMAT,
             "identity": self.identity or uuid4().hex,
             "generation": self.generation + 1,
             "parts": [part._asdict() for part in parts],
+            "imports": [each._asdict() for each in imports],
         }
         confirm()
         self._files.put(MANIFEST, orjson.dumps(manifest, option=orjson.OPT_INDENT_2))
@@ -148,7 +190,10 @@ class Archive:
             if part.name not in self._opened:
                 self._opened[part.name] = self._open(part)
         self.identity, self.generation = manifest["identity"], manifest["generation"]
-        self.parts = parts
+        self.parts, self.imports = (
+            parts,
+            [Import(**each) for each in migrations.imports_in(manifest)],
+        )
 
     def _open(self, part: Part) -> BufferedReader:
         try:

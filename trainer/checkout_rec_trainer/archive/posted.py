@@ -81,7 +81,7 @@ class _Table:
         ):
             return []
         head = (receipt_id, time_ms, store_id, lane_id, customer_id)
-        return [(*head, *line, True, wrong_time_ms) for line in lines]
+        return [(*head, *line, True, wrong_time_ms, None) for line in lines]
 
 
 def _is_new(key: int, seen: set[int]) -> bool:

@@ -4,7 +4,7 @@ Every write takes the same steps: commit new lines to the archive, then bring wh
 it up to date. The store notes how far that has come, so the next writer finishes after a crash.
 """
 
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -35,7 +35,7 @@ from checkout_rec.stores.table_names import APPLIED, ARCHIVE, CATALOGUE
 from checkout_rec_trainer.archive.anonymity import Anonymiser
 from checkout_rec_trainer.archive.lease import Lease
 from checkout_rec_trainer.archive.merging import Merge, merge
-from checkout_rec_trainer.archive.parts import STORED, Archive
+from checkout_rec_trainer.archive.parts import STORED, Archive, Import
 from checkout_rec_trainer.archive.posted import Posted, read_posted
 from checkout_rec_trainer.archive.scratch import scratch_folder
 from checkout_rec_trainer.lines import SCHEMA
@@ -95,6 +95,11 @@ class Shop:
         since_ms = self.retained_since_ms
         return pl.lit(True) if since_ms is None else pl.col("time").dt.epoch("ms") >= since_ms
 
+    @property
+    def is_kept(self) -> pl.Expr:
+        """Other STORED lines count for nothing, and the next consolidation removes them."""
+        return self.is_retained & ~self.archive.is_undone
+
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Waits until no other command writes, on any machine. Re-entrant."""
@@ -124,7 +129,7 @@ class Shop:
             return self._lines
         intake = self._intake(())
         kept = intake.archived.filter(~intake.merge.is_displaced).select(STORED.names())
-        return pl.concat([kept, intake.merge.added]).filter(self.is_retained)
+        return pl.concat([kept, intake.merge.added]).filter(self.is_kept)
 
     def sales(self) -> Sales:
         if self._sales is not None:
@@ -184,26 +189,26 @@ class Shop:
                 "rebuild` to move it, or unset CHECKOUT_REC_REDIS_URL."
             )
 
-    def absorb(self, sources: Sequence[pl.LazyFrame] = (), *, is_import: bool = False) -> Intake:
+    def absorb(
+        self,
+        sources: Sequence[pl.LazyFrame] = (),
+        imports: Sequence[Import] = (),
+        check: Callable[[Merge], None] = lambda _: None,
+    ) -> Intake:
         """Commits the log and the sources, STORED lines, to the archive in one step."""
         self._lines = self._sales = None
-        intake = self._intake([lines.filter(self.is_retained) for lines in sources])
-        if is_import and intake.merge.doubtful:
-            raise UserError(
-                f"The export names no store, and {intake.merge.doubtful:,} of its receipts have "
-                "the number and day of a posted one, with other lines. They may be the same sale "
-                "or another store's. Add --store with its tills' store id. Nothing was stored."
-            )
-        displaced = intake.merge.is_displaced
-        rewritten = self.archive.holding(intake.archived.filter(displaced))
+        intake = self._intake(sources)
+        check(intake.merge)
+        rewritten = self.archive.holding(intake.archived.filter(intake.merge.is_changed))
         self.archive.commit(
             added=intake.merge.added,
             rewritten=rewritten,
-            kept=intake.anonymiser.applied(self.archive.scan(rewritten)).filter(~displaced),
+            kept=intake.merge.applied_to(intake.anonymiser.applied(self.archive.scan(rewritten))),
+            imports=imports,
             confirm=self.confirm_turn,
         )
         archived = intake.anonymiser.applied(self.archive.scan())
-        self._lines = archived.select(STORED.names()).filter(self.is_retained)
+        self._lines = archived.select(STORED.names()).filter(self.is_kept)
         return intake
 
     def read_posted(self) -> Posted:
@@ -215,7 +220,9 @@ class Shop:
         # In this order: whatever a writer trims from the log meanwhile is in the archive by then.
         posted = self.run(read_posted(self.store, self.log_copies, anonymiser.applied_to_receipt))
         self.read_archive()
-        archived, *others = map(anonymiser.applied, [self.archive.scan(), *sources])
+        standing = self.archive.scan().filter(~self.archive.is_undone)
+        kept = (lines.filter(self.is_kept) for lines in sources)
+        archived, *others = map(anonymiser.applied, [standing, *kept])
         merged = merge(archived, [*posted.sources, *others], anonymiser.masked)
         return Intake(archived, merged, posted, anonymiser)
 

@@ -1,4 +1,4 @@
-"""The archive's two writers: an import, and the move of the log into the archive."""
+"""Moves the log into the archive, and removes what must go."""
 
 import time
 from collections.abc import Sequence
@@ -13,7 +13,6 @@ from checkout_rec.stores.protocol import Log, Positions
 from checkout_rec.stores.table_names import ARCHIVE, ERASED
 from checkout_rec_trainer.archive import derived
 from checkout_rec_trainer.archive.anonymity import Anonymiser
-from checkout_rec_trainer.archive.parts import as_imported
 from checkout_rec_trainer.archive.shop import Shop
 from checkout_rec_trainer.lines import RECEIPT_KEY
 
@@ -30,30 +29,8 @@ class Consolidation(NamedTuple):
     archive_lines: int
 
 
-class ImportOutcome(NamedTuple):
-    new_receipts: int
-    known_receipts: int
-    expired_receipts: int  # older than the retention period, so not stored
-
-
-def add_import(shop: Shop, *exports: pl.LazyFrame) -> ImportOutcome:
-    """Stores all the exports, each in lines.SCHEMA, or none of them."""
-    sources = list(map(as_imported, exports))
-    with shop.writing():
-        intake = shop.absorb(sources, is_import=True)
-        try:
-            derived.catch_up(shop, intake)
-        except StoreUnavailable as error:
-            raise StoreUnavailable(
-                f"{error} The receipts are archived; `checkout-rec archive` or the next "
-                "import or training brings customers' histories up to date."
-            ) from error
-    new, known = (sum(counts[-len(sources) :]) for counts in (intake.merge.new, intake.merge.known))
-    return ImportOutcome(new, known, expired_receipts(shop, sources))
-
-
 def consolidate(shop: Shop) -> Consolidation:
-    """Moves the log into the archive, and removes all that is erased or has expired."""
+    """Moves the log into the archive, and removes all that is erased, expired or undone."""
     with shop.writing():
         return _consolidate(shop)
 
@@ -111,13 +88,13 @@ def expired_receipts(shop: Shop, sources: Sequence[pl.LazyFrame]) -> int:
 
 
 def _purge_archive(shop: Shop, anonymiser: Anonymiser) -> None:
-    """Comes after the records, which need the expired lines to tell whose history is stale."""
+    """Comes after the records, which need the lines that go to tell whose history is stale."""
     archive = shop.archive
-    rewritten = archive.small_parts() | archive.holding(archive.scan().filter(~shop.is_retained))
+    rewritten = archive.small_parts() | archive.holding(archive.scan().filter(~shop.is_kept))
     if (hides := anonymiser.must_hide(archive.scan())) is not None:
         rewritten |= archive.holding(archive.scan().filter(hides))
     if rewritten:
-        kept = anonymiser.applied(archive.scan(rewritten)).filter(shop.is_retained)
+        kept = anonymiser.applied(archive.scan(rewritten)).filter(shop.is_kept)
         archive.commit(rewritten=rewritten, kept=kept, confirm=shop.confirm_turn)
 
 

@@ -1,7 +1,7 @@
 """checkout-rec import"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -15,12 +15,14 @@ from checkout_rec_trainer.commands.file_options import (
 )
 
 if TYPE_CHECKING:
-    from checkout_rec_trainer.archive.upkeep import ImportOutcome
+    from checkout_rec_trainer.archive.imports import ImportOutcome
     from checkout_rec_trainer.importing.exports import Exports, FileRead
 
+_EXAMPLE_LINES = 12
 ROLES = (
     *("receipt", "time", "store", "customer", "item", "name", "category", "quantity", "price"),
-    *("total", "cost", "total_cost", "lane", "zone", "status", "void", "refund", "age", "tax"),
+    *("total", "cost", "total_cost", "variant", "lane", "zone", "status", "void", "refund"),
+    *("age", "tax"),
 )
 
 
@@ -39,6 +41,16 @@ def import_receipts(
     date_order: Annotated[
         Literal["dmy", "mdy"] | None, typer.Option(help="How to read a date like 01/02/2024.")
     ] = None,
+    language: Annotated[
+        str | None,
+        typer.Option(metavar="CODE", help="Of months' names, if they could be read two ways."),
+    ] = None,
+    keep_both: Annotated[
+        bool,
+        typer.Option(
+            "--keep-both", help="Store receipts that look like stored ones, read otherwise."
+        ),
+    ] = False,
     decimal: Decimal = None,
     encoding: Encoding = None,
     dry_run: DryRun = False,
@@ -50,25 +62,40 @@ def import_receipts(
     import polars as pl
 
     from checkout_rec.ids import text_key
+    from checkout_rec.settings import Settings
+    from checkout_rec_trainer.archive.parts import remembered_mappings
     from checkout_rec_trainer.importing.exports import read_exports
+    from checkout_rec_trainer.importing.months import LANGUAGES
     from checkout_rec_trainer.importing.options import Options
     from checkout_rec_trainer.sales import sales_of
     from checkout_rec_trainer.screening_summary import summarise, trial_engine
 
-    options = Options(named_columns(column, ROLES), timezone, date_order, decimal, encoding, store)
+    if language not in (None, *LANGUAGES.split()):
+        raise typer.BadParameter(
+            f"use one of {', '.join(LANGUAGES.split())}", param_hint="--language"
+        )
+    settings, named = Settings(), named_columns(column, ROLES)
+    remembered = remembered_mappings(settings.archive_location)
+    options = Options(named, timezone, date_order, decimal, encoding, store, language, remembered)
     if dry_run:
         exports, outcome = read_exports(files, options, text_key), None
         engine = trial_engine(sales_of(exports.lines.filter(pl.col("quantity") > 0), text_key))
     else:
-        from checkout_rec.settings import Settings
+        from checkout_rec_trainer.archive.imports import add_import, add_parents
         from checkout_rec_trainer.archive.shop import open_shop
-        from checkout_rec_trainer.archive.upkeep import add_import
         from checkout_rec_trainer.progress import progress
 
-        with open_shop(Settings()) as shop:
+        with open_shop(settings) as shop:
             exports = read_exports(files, options, shop.customer_key)
             with progress("Storing", None):
-                outcome = add_import(shop, exports.lines)
+                outcome = add_import(
+                    shop,
+                    exports.lines,
+                    files=[Path(file.name).name for file in exports.files],
+                    mappings=exports.mappings,
+                    keep_both=keep_both,
+                )
+                add_parents(shop, exports.parents)
                 engine = shop.live_engine().engine
     screening = summarise(engine, exports.item_ids)
 
@@ -77,7 +104,12 @@ def import_receipts(
             asdict(exports.counts)
             | {"columns": exports.files[0].columns, "timezone": ", ".join(exports.zones)}
             | exports.findings.as_json()
-            | {"files": exports.files, "screening": screening, "dry_run": dry_run}
+            | {
+                "files": exports.files,
+                "example": exports.example,
+                "screening": screening,
+                "dry_run": dry_run,
+            }
             | (outcome._asdict() if outcome else {})
         )
         return
@@ -93,7 +125,10 @@ def _understood(exports: "Exports") -> list[str]:
     for file, *others in alike.values():
         more = f" and {len(others):,} more" if others else ""
         said.append(f"{file.name}{more}: {file.layout} layout")
-        said += [f"  {role:<10}{header}" for role, header in file.columns.items()]
+        said += [
+            f"  {role:<10}{header}{' (by its contents)' * (role in file.inferred)}"
+            for role, header in file.columns.items()
+        ]
         said += [f"  {'unused':<10}{', '.join(file.unread)}"] if file.unread else []
     said.append(
         f"Receipts: {counts.receipts:,}. Sold lines: {counts.lines:,}. "
@@ -102,7 +137,29 @@ def _understood(exports: "Exports") -> list[str]:
     )
     if counts.lines:
         said.append(f"From {counts.first_time} to {counts.last_time} ({', '.join(exports.zones)}).")
+        said.append(
+            f"Units: {counts.units:,.10g}. Value: {counts.value:,.2f}. "
+            "Hold these against the till's own totals."
+        )
+        said += _example(exports.example or {})
     return said + exports.findings.sentences()
+
+
+def _example(receipt: dict[str, Any]) -> list[str]:
+    where = "".join(
+        f", {role} {receipt[f'{role}_id']}"
+        for role in ("store", "customer")
+        if receipt[f"{role}_id"]
+    )
+    said = [f"For example, receipt {receipt['receipt_id']} at {receipt['time']}{where}:"]
+    for line in receipt["lines"][:_EXAMPLE_LINES]:
+        facts = [
+            fact for fact in (line["name"], line["category"]) if fact and fact != line["item_id"]
+        ]
+        about = f" ({'; '.join(facts)})" if facts else ""
+        price = "" if line["price"] is None else f" at {line['price']:,.10g} each"
+        said.append(f"  {line['quantity']:g} x {line['item_id']}{about}{price}")
+    return said
 
 
 def _stored(outcome: "ImportOutcome | None") -> str:
@@ -112,4 +169,5 @@ def _stored(outcome: "ImportOutcome | None") -> str:
     said += f"{outcome.known_receipts:,} were there already"
     if outcome.expired_receipts:
         said += f"; {outcome.expired_receipts:,} are past the retention period and left out"
-    return f"{said}. Next: checkout-rec train"
+    undo = f"checkout-rec imports undo {outcome.import_id}"
+    return f"{said}. To take it back: {undo}. Next: checkout-rec train"

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 CATALOGUE_ROLES = (
     *("item", "name", "category", "price", "cost", "parent"),
-    *("image", "barcode", "prefix", "age", "tax"),
+    *("image", "barcode", "prefix", "age", "tax", "status", "active", "archived"),
 )
 STOCK_ROLES = ("item", "store", "quantity")
 File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, XLSX or Parquet.")]

@@ -5,6 +5,7 @@ import typer
 from checkout_rec_trainer.commands.demo import demo
 from checkout_rec_trainer.commands.evaluate import evaluate
 from checkout_rec_trainer.commands.import_receipts import import_receipts
+from checkout_rec_trainer.commands.imports import imports
 from checkout_rec_trainer.commands.item_lists import catalogue, stock
 from checkout_rec_trainer.commands.reports import export, report
 from checkout_rec_trainer.commands.screened import screened
@@ -16,6 +17,7 @@ from checkout_rec_trainer.commands.upkeep import archive, backup, rebuild, resto
 def register(program: typer.Typer) -> None:
     program.command()(demo)
     program.command("import")(import_receipts)
+    program.add_typer(imports, name="imports")
     program.add_typer(catalogue, name="catalogue")
     program.add_typer(stock, name="stock")
     program.command()(screened)

@@ -4,12 +4,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta, timezone
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from checkout_rec_trainer.importing.findings import Findings
 from checkout_rec_trainer.importing.grouping import as_sales
 from checkout_rec_trainer.importing.options import Options
+from checkout_rec_trainer.importing.roles.inference import infer_roles
 from checkout_rec_trainer.importing.sold_lines import lack, sold_lines
 from checkout_rec_trainer.importing.tables import Table, read_tables
 from checkout_rec_trainer.importing.times import Stamps
@@ -24,6 +26,7 @@ class FileRead:
     layout: str
     columns: dict[str, str]  # role to header
     unread: list[str]  # the other headers
+    inferred: list[str]  # the roles that the contents settled, and not the headers
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Counts:
     items: int
     customers: int
     stores: int
+    units: float
+    value: float  # quantity x unit price
     first_time: str | None
     last_time: str | None
 
@@ -48,6 +53,9 @@ class Exports:
     files: list[FileRead]
     zones: list[str]
     findings: Findings
+    example: dict[str, Any] | None  # one receipt, as it was understood
+    parents: dict[str, str]  # by item id, for the items that are variants
+    mappings: dict[str, dict[str, list[str]]]  # the columns that a person named, by Table.digest
 
 
 def read_exports(
@@ -56,9 +64,13 @@ def read_exports(
     if options.timezone:
         assumed_zone(options.timezone)  # a misspelt zone is refused before the long part
     findings = Findings()
-    stamps = list(map(Stamps, read_tables(paths, "receipts", lack, options, findings)))
+    stamps = [
+        Stamps(table, options)
+        for table in read_tables(paths, "receipts", lack, options, findings, infer_roles)
+    ]
     orders = [each.date_order(options, stamps) for each in stamps]
     parts, files, zones = [], [], set()
+    mappings = {each.table.digest: each.table.named for each in stamps if each.table.named}
     with progress("Checking", len(orders) + 1) as advance:
         for order in orders:
             each = stamps.pop(0)  # frees each file's cells as it goes
@@ -77,13 +89,18 @@ def read_exports(
         files=files,
         zones=sorted(zones),
         findings=findings,
+        example=_example(rows),
+        parents=dict(rows.select("item_id", "parent_id").drop_nulls().unique("item_id").rows()),
+        mappings=mappings,
     )
 
 
 def _described(table: Table) -> FileRead:
     read = {at for positions in table.columns.values() for at in positions}
     unread = [header for at, header in enumerate(table.headers) if header and at not in read]
-    return FileRead(table.name, table.layout.name, table.chosen(), unread)
+    shown_as = {"total": "price", "total_cost": "cost", "clock": "time"}
+    inferred = list({shown_as.get(role, role): None for role in table.inferred})
+    return FileRead(table.name, table.layout.name, table.chosen(), unread, inferred)
 
 
 def _counts(rows: pl.DataFrame) -> Counts:
@@ -110,6 +127,30 @@ def _counts(rows: pl.DataFrame) -> Counts:
         items=distinct("item_id"),
         customers=distinct("customer_id"),
         stores=distinct("store_id"),
+        units=round(float(rows["quantity"].filter(is_sold).sum()), 6),
+        value=round(float((rows["quantity"] * rows["price"]).filter(is_sold).sum()), 2),
         first_time=first,
         last_time=last,
     )
+
+
+def _example(rows: pl.DataFrame) -> dict[str, Any] | None:
+    """The one that shows most: a few lines, and a quantity that tells a price from a total."""
+    first = rows.filter(pl.col("quantity") > 0).head(10_000)
+    merit = (
+        pl.len().is_between(2, 6).cast(int)
+        + 2 * (pl.col("quantity") != 1).any().cast(int)
+        + (pl.len() <= 12).cast(int) * 4
+    )
+    sales = first.group_by("sale", maintain_order=True).agg(merit=merit)
+    if sales.is_empty():
+        return None
+    lines = rows.filter(pl.col("sale") == sales["sale"][sales["merit"].arg_max() or 0])
+    head = lines.row(0, named=True)
+    time = head["time"].astimezone(timezone(timedelta(minutes=head["offset"]))).isoformat()
+    return {name: head[name] for name in ("receipt_id", "store_id", "customer_id")} | {
+        "time": time,
+        "lines": lines.select(
+            "item_id", "name", "category", "quantity", "price", "cost"
+        ).to_dicts(),
+    }

@@ -1,5 +1,6 @@
 """Decides which lines are one receipt, within a file and across overlapping ones."""
 
+import shlex
 from collections.abc import Callable
 
 import numpy as np
@@ -12,6 +13,7 @@ from checkout_rec.same_sale import ABSENT, SAME_SALE_MS, SaleMark, is_same_sale
 from checkout_rec_trainer.importing.cells import changes, filled_down, per_value
 
 _NUMBERED_BY = ("store_id", "lane_id", "receipt_id")
+_JOINED_SHARE = 0.05  # of the rows; fewer may share a second by chance
 
 
 def with_made_up_receipts(
@@ -49,6 +51,24 @@ def with_made_up_receipts(
     return rows.with_columns(
         pl.col("receipt_id").fill_null(pl.lit(found["receipt_id"]).gather(at)),
         time=pl.coalesce(pl.lit(found["first"]).gather(at), "time"),
+    )
+
+
+def with_rows_joined(rows: pl.DataFrame, header: str, notes: list[str]) -> pl.DataFrame:
+    """Where the id only numbers the rows, those of one till and second take their first's."""
+    if rows["receipt_id"].has_nulls() or rows["receipt_id"].n_unique() < len(rows):
+        return rows
+    moment = ("store_id", "lane_id", "customer_id", "time")
+    shared = len(rows) - rows.n_unique(moment)
+    if shared < _JOINED_SHARE * len(rows) or not (rows["time"].dt.second() > 0).any():
+        return rows
+    notes.append(
+        f"{header!r} only numbers the rows, so those of one store and second are a receipt. If "
+        f"they are not, add --column {shlex.quote(f'receipt={header}')}."
+    )
+    number = pl.col("receipt_id").cast(pl.String)
+    return rows.with_columns(
+        pl.col("receipt_id").sort_by(number.str.zfill(32)).first().over(moment)
     )
 
 

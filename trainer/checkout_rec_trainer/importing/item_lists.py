@@ -14,23 +14,17 @@ from checkout_rec_trainer.importing import cells
 from checkout_rec_trainer.importing.age_flags import age_flags
 from checkout_rec_trainer.importing.findings import Findings
 from checkout_rec_trainer.importing.grids import LINE
+from checkout_rec_trainer.importing.layouts import key_of
 from checkout_rec_trainer.importing.numbers import read_numbers
 from checkout_rec_trainer.importing.options import Options
+from checkout_rec_trainer.importing.states import is_set
 from checkout_rec_trainer.importing.tables import Table, lacking, read_tables
 
 _ITEM = {"item": ("the item", {"item", "name"})}
 _QUANTITY = {"quantity": ("the quantity in stock", {"quantity"})}
 _DETAILS = {
-    "name",
-    "category",
-    "price",
-    "cost",
-    "parent",
-    "image",
-    "barcode",
-    "prefix",
-    "age",
-    "tax",
+    *("name", "category", "price", "cost", "parent", "image", "barcode", "prefix", "age", "tax"),
+    *("status", "active", "archived"),
 }
 _CODE_LISTS = {"barcode": "barcodes", "prefix": "code_prefixes"}
 
@@ -73,6 +67,7 @@ def _catalogue_rows(
         price=amounts["price"].fill_nan(None),
         cost=cells.blanked(amounts["cost"].fill_nan(None), amounts["cost"] == 0),
         parent_id=_parents(table, findings),
+        active=_are_active(table),
         image_url=cells.blanked(image, ~is_address),
         age_restricted=cells.blanked(is_restricted, ~is_restricted),
         **{field: _codes(table, role, findings) for role, field in _CODE_LISTS.items()},
@@ -96,7 +91,30 @@ def _parents(table: Table, findings: Findings) -> pl.Series:
     # A product's further rows may only add pictures, so sizes are told by their variants' names.
     variants = cells.words(table.text("variant"))
     is_plain = variants.is_null() | cells.is_among(variants, table.layout.words("no_variant"))
-    return cells.blanked(table.text("product"), is_plain)
+    return cells.blanked(_products(table), is_plain)
+
+
+def _products(table: Table) -> pl.Series:
+    return table.text("product" if "product" in table.columns else "name")
+
+
+def _are_active(table: Table) -> pl.Series:
+    """Null where the file does not say. A product's first row speaks for its variants."""
+    status, active, archived = map(table.text, ("status", "active", "archived"))
+    if "product" in table.columns:
+        status = cells.filled_down(status, cells.changes(_products(table)))
+    words = table.layout.words("inactive_words")
+    is_off = cells.per_value(
+        status,
+        lambda values: pl.Series(
+            [v == "-1" or key_of(v) in words for v in values], dtype=pl.Boolean
+        ),
+    )
+    flags = (
+        cells.blanked(is_set(table, active), active.is_null()),
+        cells.blanked(~is_set(table, archived), archived.is_null()),
+    )
+    return pl.select(pl.min_horizontal(~is_off, *flags)).to_series()
 
 
 def _codes(table: Table, role: str, findings: Findings) -> pl.Series:
@@ -140,8 +158,8 @@ def read_stock_file(
 
 def _item_rows(table: Table, findings: Findings) -> pl.DataFrame:
     names, categories = cells.words(table.text("name")), cells.categories(table)
-    if "product" in table.columns:
-        is_first = cells.changes(table.text("product"))
+    if table.columns.keys() & {"product", "variant"}:
+        is_first = cells.changes(_products(table))
         variants = cells.words(table.text("variant"))
         # A row with neither a code nor a variant only adds a picture to the product above it.
         is_extra = ~is_first & variants.is_null() & table.text("item").is_null()

@@ -3,12 +3,13 @@
 import re
 import shlex
 import tomllib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 from typing import Any
 
-from checkout_rec.engine.catalogue.words import folded
+from checkout_rec.engine.catalogue.words import folded, words_of
 from checkout_rec.engine.screening.terms import matches_in_category
 from checkout_rec.errors import UserError
 
@@ -38,6 +39,10 @@ _REPLACES = {
 }
 
 
+def settled_by(named: Iterable[str]) -> set[str]:
+    return {other for role in named for other in (role, *_REPLACES.get(role, ()))}
+
+
 @lru_cache(maxsize=10_000)
 def key_of(text: str) -> str:
     """Letters and digits only, less a closing remark or currency, as in "Price (net)"."""
@@ -51,7 +56,7 @@ def key_of(text: str) -> str:
 @dataclass(frozen=True)
 class Layout:
     name: str
-    signature: list[str]
+    signature: list[set[str]]  # a file has one header of each set
     roles: dict[str, list[re.Pattern[str]]]
     settings: dict[str, Any]
 
@@ -60,6 +65,28 @@ class Layout:
 
     def knows(self, header: str) -> bool:
         return bool(self._any_form.fullmatch(key_of(header)))
+
+    def meanings(self, header: str) -> set[str]:
+        """The roles that a header's words hint at, or just "other" if it names something else."""
+        words = words_of(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header[:200]))
+        spaced = f" {' '.join(words)} "
+        places = {
+            role: match.start()
+            for role, stems in self._hints.items()
+            if (match := stems.search(spaced))
+        }
+        # "Price with tax" is a price, and "Tax amount" is not.
+        is_other = "other" in places and places["other"] <= places.get("price", len(spaced))
+        return {"other"} if is_other else places.keys() - {"other"}
+
+    @cached_property
+    def _hints(self) -> dict[str, re.Pattern[str]]:
+        def pattern(stem: str) -> str:
+            letters = " ".join(words_of(stem))
+            return letters if len(letters) > 4 or not letters.isascii() else f" {letters} "
+
+        hints = self.settings.get("hints", {}).items()
+        return {role: re.compile("|".join(map(pattern, stems.split()))) for role, stems in hints}
 
     @cached_property
     def _any_form(self) -> re.Pattern[str]:
@@ -72,7 +99,7 @@ class Layout:
             role: [_position(headers, header, role) for header in names if header]
             for role, names in named.items()
         }
-        settled = {other for role in named for other in (role, *_REPLACES.get(role, ()))}
+        settled = settled_by(named)
         # A receipt's number is often made of columns that have other roles too.
         taken = {at for role, positions in chosen.items() if role != "receipt" for at in positions}
         for role, forms in self.roles.items():
@@ -80,8 +107,10 @@ class Layout:
             free = [] if role in settled else [at for at in dict.fromkeys(fits) if at not in taken]
             if role == "label":
                 _use_labels(chosen, free, settled)
-            elif free and not (role == "name_or_person" and "name" in {*chosen, *settled}):
-                chosen[role] = free if role in _MANY else free[:1]
+            elif free:
+                chosen[role] = (
+                    free if role in _MANY or role in self.settings.get("joined", ()) else free[:1]
+                )
                 taken.update(chosen[role])
         if "age" not in settled:  # such as "Contains Alcohol" or "Tax - Liquor (9%)"
             flags = (at for at, header in enumerate(headers) if _is_restricted_flag(header))
@@ -143,11 +172,20 @@ def layouts_of(subject: str) -> list[Layout]:
         for role, forms in _RESTRICTION_ROLES.items():
             roles = roles | {role: [*forms, *general["roles"].get(role, ())]}
         patterns = {role: list(map(pattern, forms)) for role, forms in roles.items()}
-        signature = list(map(key_of, own.get("signature", ())))
-        layouts.append(Layout(name, signature, patterns, general | own))
+        signature = [set(map(key_of, header.split("|"))) for header in own.get("signature", ())]
+        layouts.append(
+            Layout(
+                name,
+                signature,
+                patterns,
+                general | {"infers": own.get("other_roles_as_usual", own is general)} | own,
+            )
+        )
     return sorted(layouts, key=lambda layout: not layout.signature)
 
 
 def layout_for(subject: str, headers: list[str]) -> Layout:
     keys = set(map(key_of, headers))
-    return next(layout for layout in layouts_of(subject) if keys.issuperset(layout.signature))
+    return next(
+        layout for layout in layouts_of(subject) if all(keys & each for each in layout.signature)
+    )

@@ -43,6 +43,12 @@ def read_numbers(table: Table, roles: list[str], options: Options) -> dict[str, 
     return numbers
 
 
+def likely_numbers(values: pl.Series) -> pl.Series:
+    """By the likelier decimal mark; null for what is no number."""
+    both = _readings(values)
+    return both.select(pl.coalesce(_evident_mark(both) or "point", "point", "comma")).to_series()
+
+
 def _readings(values: pl.Series) -> pl.DataFrame:
     """Each value with a decimal point and with a decimal comma; null where that cannot be meant."""
     plain = values.str.normalize("NFKC").str.replace_all(r"[\s'’]", "").str.replace("[−–]", "-")

@@ -1,5 +1,6 @@
 """What a user can say to settle what a file leaves open."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -12,3 +13,6 @@ class Options:
     decimal: Literal["point", "comma"] | None = None
     encoding: str | None = None
     store_id: str | None = None  # of the rows that name none
+    language: str | None = None  # of months' names
+    # The columns that were named in earlier imports, by a digest of the headers and then by role.
+    remembered: Mapping[str, dict[str, list[str]]] = field(default_factory=dict)

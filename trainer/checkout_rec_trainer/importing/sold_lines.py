@@ -6,35 +6,28 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 from checkout_rec.errors import UserError
-from checkout_rec_trainer.importing import cells
+from checkout_rec_trainer.importing import cells, line_kinds
 from checkout_rec_trainer.importing.age_flags import age_flags, with_age_flags
 from checkout_rec_trainer.importing.cells import blanked, changes, filled_down, is_among
 from checkout_rec_trainer.importing.findings import Findings
 from checkout_rec_trainer.importing.grids import LINE
-from checkout_rec_trainer.importing.grouping import with_made_up_receipts
+from checkout_rec_trainer.importing.grouping import with_made_up_receipts, with_rows_joined
 from checkout_rec_trainer.importing.layouts import headers_found, key_of
 from checkout_rec_trainer.importing.numbers import read_numbers
 from checkout_rec_trainer.importing.options import Options
-from checkout_rec_trainer.importing.people import read_customers, settle_bare_name
+from checkout_rec_trainer.importing.people import read_customers
+from checkout_rec_trainer.importing.roles.amounts import TOTAL_OF
+from checkout_rec_trainer.importing.roles.reading import NEEDED
 from checkout_rec_trainer.importing.states import read_states
 from checkout_rec_trainer.importing.tables import Table, lacking
 
 _EARLIEST = datetime(1971, 1, 1, tzinfo=UTC)  # a clock that was never set says 1970 or 1900
 _CLOCK_SLACK = timedelta(days=1)
-_TOTAL_OF_UNIT = {"price": "total", "cost": "total_cost"}
 _OF_THE_RECEIPT = ("time", "offset", "has_time", "store_id", "lane_id")
 
 
-lack = lacking(
-    {
-        "item": ("the item", {"item", "name", "name_or_person"}),
-        "time": ("the date", {"time"}),
-        "receipt": (
-            "the receipt or the customer's id",
-            {"receipt", "customer", "customer_or_name", "email"},
-        ),
-    }
-)
+_IN_WORDS = {"item": "the item", "time": "the date", "receipt": "the receipt or the customer's id"}
+lack = lacking({role: (_IN_WORDS[role], any_of) for role, any_of in NEEDED.items()})
 
 
 def sold_lines(
@@ -46,8 +39,7 @@ def sold_lines(
 ) -> pl.DataFrame:
     """Lines with the columns of lines.SCHEMA, text as Categoricals, and their clock's `offset`."""
     notes = findings.notes
-    settle_bare_name(table, notes)
-    names = cells.words(table.text("name"))
+    names, parents = line_kinds.read_names(table, notes)
     rows = times.with_columns(
         table.rows[LINE],
         receipt_id=cells.ids(table, "receipt", notes),
@@ -56,6 +48,7 @@ def sold_lines(
         customer_id=read_customers(table, notes),
         item_id=cells.item_ids(table, names, notes),
         name=names,
+        parent_id=parents,
         category=with_age_flags(cells.categories(table), age_flags(table)),
     )
     if missing := lack(set(table.columns)):
@@ -69,6 +62,13 @@ def sold_lines(
     rows, is_first = _continued(rows, has_receipts="receipt" in table.columns)
     quantity, price, cost = _amounts(table, rows["item_id"].is_not_null(), options, findings)
     states = read_states(table, rows.with_columns(quantity=quantity), is_first)
+    is_discount = line_kinds.is_discount(
+        rows.with_columns(quantity=quantity, price=price), states.is_refund
+    )
+    if off := (quantity * price).filter(is_discount & ~states.is_void).abs().sum():
+        notes.append(
+            f"Discounts on lines of their own come to {off:,.2f}, which the value ignores."
+        )
     is_refund = states.is_refund | (quantity < 0) | (price < 0).fill_null(False)
     rows = rows.with_columns(
         pl.col("store_id").fill_null(options.store_id or ""),
@@ -82,6 +82,8 @@ def sold_lines(
         "repeated header": is_header,
         "not an item line": states.is_other_row | is_remark,
         "voided or cancelled": states.is_void,
+        "discount or reward": is_discount,
+        "note": line_kinds.is_note(rows, is_uncoded),
         "no item": rows["item_id"].is_null(),
         "placeholder": is_uncoded & is_among(names, table.layout.words("placeholders")),
         "no time": ~rows["has_time"].fill_null(False),
@@ -96,6 +98,8 @@ def sold_lines(
     _refuse_if_mostly_unreadable(table, "time", rows["has_time"] & rows["time"].is_null())
     _refuse_if_mostly_unreadable(table, "quantity", quantity.is_nan())
     rows = findings.skip(table.name, rows, reasons).drop(LINE, "has_time")
+    if table.layout.settings["infers"] and "receipt" not in table.named:
+        rows = with_rows_joined(rows, table.header("receipt"), notes)
     return with_made_up_receipts(rows, key_of_customer, notes)
 
 
@@ -131,12 +135,15 @@ def _amounts(
     table: Table, has_item: pl.Series, options: Options, findings: Findings
 ) -> tuple[pl.Series, pl.Series, pl.Series]:
     """Each row's quantity, and its price and cost per unit: negative where money went back."""
-    roles = {
-        unit: unit if unit in table.columns else total for unit, total in _TOTAL_OF_UNIT.items()
-    }
+    roles = {unit: unit if unit in table.columns else total for unit, total in TOTAL_OF.items()}
     numbers = read_numbers(table, ["quantity", *roles.values()], options)
     quantity = numbers["quantity"].fill_null(1.0).round(6)
-    if "quantity" in table.columns and (is_empty := numbers["quantity"].is_null() & has_item).any():
+    is_empty = numbers["quantity"].is_null() & has_item
+    if (
+        "quantity" in table.columns
+        and is_empty.any()
+        and not table.layout.settings.get("weights_only")
+    ):
         findings.notes.append(
             f"{table.place(is_empty)}: {table.header('quantity')!r} is empty or an error "
             f"({is_empty.sum():,} in all), and counts as 1."
@@ -148,7 +155,7 @@ def _amounts(
         if role != unit and role in table.columns:
             findings.notes.append(f"{table.header(role)!r} is a line's total, not a unit {unit}.")
             table.columns[unit], amount = table.columns[role], (amount / quantity.abs()).round(6)
-        table.columns.pop(_TOTAL_OF_UNIT[unit], None)
+        table.columns.pop(TOTAL_OF[unit], None)
         amounts.append(amount.fill_nan(None))
     return quantity, amounts[0], amounts[1]
 

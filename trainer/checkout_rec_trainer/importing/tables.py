@@ -1,10 +1,11 @@
 """Finds the header in each file, and reads the columns that have a role. Nothing else is kept."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
+from xxhash import xxh3_64_hexdigest
 
 from checkout_rec import limits
 from checkout_rec.errors import UserError
@@ -17,6 +18,7 @@ from checkout_rec_trainer.importing.layouts import (
     key_of,
     layout_for,
     layouts_of,
+    settled_by,
 )
 from checkout_rec_trainer.importing.options import Options
 from checkout_rec_trainer.importing.sources import Source, find_sources
@@ -24,10 +26,14 @@ from checkout_rec_trainer.importing.workbooks import parquet_grid, sheet_grids
 from checkout_rec_trainer.progress import progress
 
 _PADDING = " \t\r\n\0\x1a\u00a0\u200b\u3000\ufeff"
-_JOINERS = {"category": "|", "name": " "}
+_JOINERS = {"category": "|", "name": " ", "variant": " / "}
 
 # Given the roles found, says what is lacking and which option supplies it; None if nothing is.
 Lack = Callable[[set[str]], str | None]
+# Completes the roles of a sample that has every column, and adds to the notes.
+Infer = Callable[["Table", Options, list[str]], None]
+# The sample is so many runs of rows, from all through the file, of the first columns.
+_SAMPLE_RUNS, _RUN_ROWS, _SAMPLE_COLUMNS = 24, 500, 100
 
 
 @dataclass
@@ -38,6 +44,13 @@ class Table:
     headers: list[str]
     columns: dict[str, list[int]]  # role to positions; only those that hold something
     rows: pl.DataFrame  # LINE, and a Categorical for each position
+    inferred: list[str] = field(default_factory=list)  # the roles that the contents settled
+    named: dict[str, list[str]] = field(default_factory=dict)  # by a person, now or earlier
+
+    @property
+    def digest(self) -> str:
+        """Equal for files with the same headers."""
+        return xxh3_64_hexdigest("\n".join(sorted(map(key_of, self.headers))).encode())
 
     def cells(self, role: str) -> list[pl.Series]:
         return [self.rows[str(position)] for position in self.columns.get(role, ())]
@@ -89,7 +102,12 @@ def lacking(needs: dict[str, tuple[str, set[str]]]) -> Lack:
 
 
 def read_tables(
-    paths: Sequence[Path], subject: str, lack: Lack, options: Options, findings: Findings
+    paths: Sequence[Path],
+    subject: str,
+    lack: Lack,
+    options: Options,
+    findings: Findings,
+    infer: Infer | None = None,
 ) -> list[Table]:
     sources = find_sources(paths, findings.notes)
     tables: list[Table] = []
@@ -99,7 +117,7 @@ def read_tables(
             before, errors = len(tables), {}
             for grid in _grids(source, options):
                 try:
-                    tables.append(_table(grid, subject, lack, options, findings, advance))
+                    tables.append(_table(grid, subject, lack, options, findings, advance, infer))
                 except UserError as error:
                     errors[grid.name] = error
             if errors and len(tables) == before:
@@ -120,16 +138,41 @@ def _grids(source: Source, options: Options) -> Iterator[Grid]:
 
 
 def _table(
-    grid: Grid, subject: str, lack: Lack, options: Options, findings: Findings, advance: Advance
+    grid: Grid,
+    subject: str,
+    lack: Lack,
+    options: Options,
+    findings: Findings,
+    advance: Advance,
+    infer: Infer | None,
 ) -> Table:
     separator, line, headers = _header(grid, subject, options)
     layout = layout_for(subject, headers)
+    table = Table(grid.name, layout, separator, headers, {}, pl.DataFrame())
+    if remembered := options.remembered.get(table.digest):
+        settled = settled_by(options.columns)
+        taken = {header for headers in options.columns.values() for header in headers}
+        kept = {
+            role: own
+            for role, own in remembered.items()
+            if role not in settled and taken.isdisjoint(filter(None, own))
+        }
+        options = replace(options, columns=kept | options.columns)
+        if kept:
+            findings.notes.append(
+                f"Columns named in an earlier import are used again: {', '.join(kept)}."
+            )
     if (error_text := layout.settings.get("refusal")) and "item" not in options.columns:
         raise UserError(f"{grid.name} {error_text}")
     try:
-        columns = layout.columns(headers, options.columns)
+        table.columns, table.named = layout.columns(headers, options.columns), options.columns
     except UserError as error:
         raise UserError(f"{grid.name}: {error}") from None
+    if infer and layout.settings["infers"]:
+        table.rows = _sample(grid, separator, line, len(headers))
+        if len(table.rows):
+            infer(table, options, findings.notes)
+    columns = table.columns
     if missing := lack(set(columns)):
         raise UserError(f"{grid.name} has no column for {missing}. {headers_found(headers)}")
     findings.notes += [f"{grid.name}: {note}" for note in grid.notes]
@@ -137,8 +180,7 @@ def _table(
     surplus = len(headers)  # a cell here means that a stray separator has shifted the row
     positions = sorted({surplus, *(at for chosen in columns.values() for at in chosen)})
     batches = map(_tidied, grid.batches(separator, line, positions, advance))
-    rows = pl.concat([pl.DataFrame(schema={LINE: pl.UInt32}), *batches], how="diagonal")
-    table = Table(grid.name, layout, separator, headers, columns, rows)
+    rows = table.rows = _joined(batches)
     if rows.is_empty():
         return table
     if str(surplus) in rows:
@@ -151,6 +193,22 @@ def _table(
     if missing := lack(set(table.columns)):
         raise UserError(f"{grid.name} has only empty cells for {missing}. {headers_found(headers)}")
     return table
+
+
+def _sample(grid: Grid, separator: str, line: int, width: int) -> pl.DataFrame:
+    """A file may be sorted by store, so its first rows alone would mislead."""
+    positions, runs, step = list(range(min(width, _SAMPLE_COLUMNS))), [], 1
+    batches = grid.batches(separator, line, positions, lambda _: None)
+    for number, run in enumerate(run for batch in batches for run in batch.iter_slices(_RUN_ROWS)):
+        if number % step == 0:
+            runs.append(_tidied(run))
+        if len(runs) > _SAMPLE_RUNS:
+            runs, step = runs[::2], 2 * step
+    return _joined(runs)
+
+
+def _joined(batches: Iterable[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat([pl.DataFrame(schema={LINE: pl.UInt32}), *batches], how="diagonal")
 
 
 def _header(grid: Grid, subject: str, options: Options) -> tuple[str, int, list[str]]:

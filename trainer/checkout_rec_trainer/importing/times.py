@@ -12,6 +12,7 @@ from dateutil import parser
 
 from checkout_rec.errors import UserError
 from checkout_rec.receipts import DAY_MS
+from checkout_rec_trainer.importing.months import in_english
 from checkout_rec_trainer.importing.options import Options
 from checkout_rec_trainer.importing.tables import Table
 from checkout_rec_trainer.importing.zones import Zone, assumed_zone, instants, zone_named
@@ -25,6 +26,12 @@ _COMPACT = r"^((?:19|20)\d{6})[T ]?(\d\d)(\d\d)(\d\d)"
 _CLOCK_FORMATS = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f%p", "%I:%M%p")
 _YEAR_LAST = re.compile(r"(?:[^\W\d]+\W+)?(\d\d?)[-/. ]+(\d\d?)[-/. ]+(?:\d\d){1,2}\.?")
 _NO_DAY = r"^(1899-12-3[01]|1900-01-0[01])$"  # how a spreadsheet dates a bare clock time
+_LOOKED_AT = 40  # values, to tell what a column holds
+_WORDED_DATE = (
+    r"^\D{0,20}\d{1,4}\D{0,6}\p{L}{2}\D{0,20}\d{1,4}\D{0,8}$"
+    r"|^\D{0,20}\p{L}{2}\D{0,9}\d{1,4}\D{1,3}\d{2,4}$"
+)
+_LIKE_A_DATE = r"\d\D{1,20}\d.*\d|^(19|20)\d\d[01]\d[0-3]\d(\d{6})?$"
 _SERIAL_OF_1970 = 25_569
 # Noon is within 12 hours of the whole day, so the copy that a till posted is known as the same.
 _DATE_ONLY_CLOCK = time(12)
@@ -33,7 +40,7 @@ _DATE_ONLY_CLOCK = time(12)
 class Stamps:
     """A table's distinct times, taken apart but not yet interpreted."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: Table, options: Options) -> None:
         self.table = table
         columns = [*table.cells("time"), *table.cells("clock")]
         self._keys = [column.name for column in (*columns, *table.cells("zone"))]
@@ -43,6 +50,13 @@ class Stamps:
         for column in table.cells("zone"):
             named = self._distinct[column.name].cast(pl.String)
             self._parts = self._parts.with_columns(pl.col("zone").fill_null(named))
+        readings = _with_english_months(self._parts["day"], options.language)
+        if len(readings) > 1:
+            choices = " or ".join(f"--language {language}" for language in readings)
+            raise UserError(
+                f"{table.name} names a month that differs between languages. Add {choices}."
+            )
+        self._parts = self._parts.with_columns(*readings.values())
         self._days = self._parts["day"].drop_nulls().unique().sort().to_list()
 
     @cached_property
@@ -131,6 +145,39 @@ class Stamps:
         if not options.timezone:
             notes.append(f"Times name no zone, so this machine's is used ({name}); see --timezone.")
         return name, zone
+
+
+def days_of(values: pl.Series) -> pl.Series:
+    """As they are spelled, without their times of day."""
+    return _split(values)["day"]
+
+
+def hold_dates(values: pl.Series, *, as_numbers: bool = False) -> bool:
+    """Most ids could pass for a spreadsheet's serial numbers, so those count only `as_numbers`."""
+    some = values.gather_every(len(values) // _LOOKED_AT + 1)
+    if not as_numbers and some.str.contains(_LIKE_A_DATE).sum() < 0.7 * len(some):
+        return False
+    days = next(iter(_with_english_months(days_of(some), None).values())).drop_nulls()
+    found = [_day(text, "dmy") or _day(text, "mdy") for text in days]
+    return sum(
+        bool(day and 1970 < day.year <= date.today().year + 1) for day in found
+    ) >= 0.7 * len(some)
+
+
+def hold_times_of_day(values: pl.Series) -> bool:
+    if values.str.contains(r"^\d\d?h\d\d$").all():
+        return True
+    parts = _split(values.filter(values.str.contains(":", literal=True)).head(_LOOKED_AT))
+    is_bare = parts["clock"].is_not_null() & parts["day"].is_null()
+    return is_bare.sum() >= 0.7 * min(len(values), _LOOKED_AT)
+
+
+def _with_english_months(days: pl.Series, language: str | None) -> dict[str, pl.Series]:
+    """One reading, or by language those that differ."""
+    worded = days.filter(days.str.contains(_WORDED_DATE)).unique().to_list()
+    if not worded or (not language and all(_day(text, "dmy") for text in worded)):
+        return {"en": days}
+    return {each: days.replace(found) for each, found in in_english(worded, language).items()}
 
 
 def _with_colons(clocks: pl.Series) -> pl.Series:

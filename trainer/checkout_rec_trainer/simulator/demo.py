@@ -20,8 +20,9 @@ from checkout_rec.service.experiments.definitions import start_experiment, stop_
 from checkout_rec.service.keys import admin_key, create_key
 from checkout_rec.settings import Settings
 from checkout_rec.stores.catalogue import put_catalogue
+from checkout_rec_trainer.archive.imports import add_import
 from checkout_rec_trainer.archive.shop import Shop, open_shop
-from checkout_rec_trainer.archive.upkeep import add_import, consolidate
+from checkout_rec_trainer.archive.upkeep import consolidate
 from checkout_rec_trainer.fitting.ctransrec.options import Options
 from checkout_rec_trainer.fitting.pipeline import train
 from checkout_rec_trainer.simulator.head_start import head_start

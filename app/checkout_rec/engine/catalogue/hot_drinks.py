@@ -1,4 +1,4 @@
-"""Tells hot drinks by their names, since many cafés keep no categories. The words are model-written."""
+"""Tells hot drinks by model-written words in their names, since many cafés keep no categories."""
 
 import re
 

@@ -24,6 +24,7 @@ _MOST_AT_ONCE = 50_000
 APPRAISED = np.dtype(
     [
         ("group", "i8"),
+        ("price", "f8"),  # the usual one, where the item has none
         ("margin", "f8"),
         ("appeal", "f8"),
         ("factor", "f8"),  # the item's times its category's
@@ -53,6 +54,7 @@ class Appraisal(NamedTuple):
     tempting: np.ndarray  # rows
     trials: np.ndarray  # TRIAL
     bases: dict[str, float]  # the share of recent sales whose margin has each of BASES
+    margin_rate: float  # of all sales, those at a loss too
     margin_square: float  # the mean square of the margin on a sold unit
 
 
@@ -133,6 +135,9 @@ class Appraiser:
             np.sort(tempting[impulse[tempting] > 0]).astype(np.int32),
             trials_among(np.flatnonzero(worth > 0), facts, counts, live, terms.estimates),
             dict(zip(BASES, shares.round(4).tolist(), strict=True)),
+            float(each["margin"] @ sold / revenue)
+            if (revenue := each["price"] @ sold) > 0
+            else 1.0,
             float(each["margin"] ** 2 @ sold / (sold.sum() + 1e-30)),
         )
         return self._appraisal
@@ -162,5 +167,6 @@ def _appraised(terms: Terms, rows: np.ndarray, prices: np.ndarray, costs: np.nda
         price = price if price >= 0 else price_of(terms.facts, terms.counts, row)
         cost = cost if cost > 0 else cost_of(terms.facts, terms.counts, row)
         out["margin"], out["basis"], out["appeal"], out["band"] = appraise(terms, row, price, cost)
+        out["price"] = price if price >= 0 else terms.margins.usual_price
         out["group"], out["factor"] = terms.facts[row]["group"], response_factor(terms, row)
     return found

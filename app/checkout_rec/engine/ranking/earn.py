@@ -47,7 +47,7 @@ def valued(
     state: EngineState, model: Model, context: RequestContext, extra: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, int]:
     """The candidates, their raw scores, their values, and a bit for each trial that suits."""
-    terms, weights, tempting, on_trial, _, _ = state.appraiser.current()
+    terms, weights, tempting, on_trial = state.appraiser.current()[:4]
     rows, features, own = candidates_of(state, model, context, extra, weights, tempting)
     raw = raw_scores_of(model, features)
     slope, intercept = model.calibration.get("blend", UNCALIBRATED)

@@ -26,6 +26,7 @@ WINDOW_MS = 56 * DAY_MS
 FEWEST_RECEIPTS = 100
 MOST_LOGGED_RECEIPTS = 100_000
 POWER = 0.8
+_LEAST_MARGIN_RATE = 0.01  # so that a shop which runs at a loss can plan too
 # Until so many sales have had an offer, this share is assumed to add an item of its category.
 FEWEST_OFFERS, ASSUMED_ADDITIONS = 2_000, 0.1
 WEEKS = range(1, 53)  # whole weeks, since weekdays differ
@@ -124,7 +125,7 @@ async def plan_experiment(
     is_measured = recent["offers"] >= FEWEST_OFFERS and recent["squares"] > 0
     variance = ASSUMED_ADDITIONS * appraisal.margin_square
     spread = Spread(
-        appraisal.terms.margins.shop_rate or 1.0,
+        max(appraisal.margin_rate, _LEAST_MARGIN_RATE),
         recent["squares"] / recent["receipts"] if is_measured else variance,
         is_measured,
     )
