@@ -104,6 +104,9 @@ def with_lines(change):
     [
         (with_lines(lambda line: line._replace(item_id=f"sku-{line.item_id}")), "other items"),
         (with_lines(lambda line: line._replace(price=line.price * 2)), "or prices"),
+        (with_lines(lambda line: Line(f"sku-{line.item_id}", 1, 9.0)), "other lines"),
+        (lambda sale: sale._replace(store_id=""), "another store or none"),
+        (lambda sale: sale._replace(customer_id="table-4"), "another customer or none"),
         (lambda sale: sale._replace(store_id="High Street"), "another store"),
         (lambda sale: sale._replace(receipt_id=f"x{sale.receipt_id}"), "other receipt numbers"),
     ],

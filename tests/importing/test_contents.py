@@ -88,6 +88,42 @@ def test_discounts_rewards_and_notes_are_neither_items_nor_refunds(tmp_path):
     assert "0161" not in exports.lines.collect().write_csv()
 
 
+def test_prices_that_may_be_thousands_are_refused(tmp_path):
+    path = written(tmp_path, "Receipt,Date,Item,Price\n1,2024-03-01,Gạo,45.000\n")
+    with pytest.raises(UserError, match=r"--decimal comma if it is written 1\.000"):
+        read(path)
+
+    assert column(read(path, decimal="comma"), "price") == [45_000]
+
+
+def test_an_amount_in_units_is_a_quantity(tmp_path):
+    text = """\
+    Receipt,Date,Item,Amount,Price
+    1,2024-03-01,Eggs,3 pcs,0.40
+    1,2024-03-01,Ham,0.25 kg,12.00
+    """
+    assert column(read(written(tmp_path, text)), "quantity", "price") == [(3, 0.4), (0.25, 12)]
+
+
+@pytest.mark.parametrize(
+    ("cell", "role"),
+    [
+        (lambda sale, _line: sale % 3 + 1, "store"),  # or a cashier
+        (lambda sale, _line: sale * 7 % 23 + 1, "customer"),  # or a table
+        (lambda sale, line: ["", "", 2, "", 3][(sale + 2 * line) % 5], "quantity"),
+    ],
+)
+def test_an_unexplained_column_of_small_numbers_is_asked_about(tmp_path, cell, role):
+    rows = [
+        f"{500 + sale},2024-03-{13 + sale // 10} 09:{sale:02},Dish no. {(sale + line) % 7},"
+        f"{cell(sale, line)}"
+        for sale in range(60)
+        for line in range(2)
+    ]
+    with pytest.raises(UserError, match=f"--column {role}=Qqq; .*--column {role}=\\.$"):
+        read(written(tmp_path, "\n".join(["Www,Xxx,Zzz,Qqq", *rows])))
+
+
 LAYOUTS = {
     "Zettle": (
         """\

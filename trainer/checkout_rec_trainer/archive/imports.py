@@ -84,10 +84,16 @@ def _check(shop: Shop, merge: Merge, *, keep_both: bool) -> None:
             if each.id in found.import_ids and not each.is_undone
         ]
         named = " ".join(ids[:_IDS_NAMED]) + " ..." * (len(ids) > _IDS_NAMED)
+        otherwise = (
+            "If they are another store's sales, name it with --store. To keep the stored ones and "
+            "add only the new receipts, add --keep-both."
+            if found.have_same_numbers
+            else "If the stored ones are right and these are other sales, add --keep-both."
+        )
         raise UserError(
             f"{found.receipts:,} of these receipts are stored already, with {found.difference}. "
-            f"To replace them, run `checkout-rec imports undo {named}` and import again. If the "
-            "stored ones are right and these are other sales, add --keep-both. Nothing was stored."
+            f"To replace them, run `checkout-rec imports undo {named}` and import again. "
+            f"{otherwise} Nothing was stored."
         )
 
 

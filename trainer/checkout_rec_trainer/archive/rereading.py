@@ -8,13 +8,17 @@ from typing import NamedTuple
 
 import polars as pl
 
+from checkout_rec.same_sale import ABSENT
+
 FEWEST = 3  # receipts; fewer may be alike by chance
+_NEARLY_ALL = 0.9
 
 
 class Rereadings(NamedTuple):
     receipts: int
     difference: str
     import_ids: list[str]
+    have_same_numbers: bool  # so that they could not both be kept
 
 
 def is_reread(one: pl.DataFrame, other: pl.DataFrame) -> pl.Series:
@@ -31,7 +35,17 @@ def rereadings_among(receipts: pl.DataFrame, copies: pl.DataFrame) -> Rereadings
     if len(reread) >= max(len(known) / 2, 2) or 0 < len(reread) == len(
         receipts.filter(pl.col("source") > 0)
     ):
-        return _of(reread["keeper_imports"], "other items, quantities or prices")
+        return _of(reread["keeper_imports"], "other items, quantities or prices", True)
+    # A few differ wherever an export is cut in mid-receipt.
+    if len(differing := known.filter("differs")) >= max(_NEARLY_ALL * len(known), FEWEST):
+        return _of(differing["keeper_imports"], "other lines", True)
+    for party in ("store", "customer"):
+        one, other = (receipts[party][known[side]] for side in ("copy", "keeper"))
+        named = int(((one != ABSENT) | (other != ABSENT)).sum())
+        if int((one != other).sum()) >= max(_NEARLY_ALL * named, FEWEST):
+            return _of(
+                known["keeper_imports"].filter(one != other), f"another {party} or none", True
+            )
 
     imported = receipts.with_row_index("at").filter(~pl.col("posted"))
     others = imported.filter(
@@ -45,10 +59,10 @@ def rereadings_among(receipts: pl.DataFrame, copies: pl.DataFrame) -> Rereadings
     for difference, keys in alike.items():
         twins = new.join(old.unique(keys), on=keys)
         if len(twins) >= max(len(new) / 2, FEWEST):
-            return _of(twins["imports_right"], difference)
+            return _of(twins["imports_right"], difference, False)
     return None
 
 
-def _of(imports: pl.Series, difference: str) -> Rereadings:
+def _of(imports: pl.Series, difference: str, have_same_numbers: bool) -> Rereadings:
     ids = imports.unique().str.split(" ").explode().unique().sort()
-    return Rereadings(len(imports), difference, ids.to_list())
+    return Rereadings(len(imports), difference, ids.to_list(), have_same_numbers)

@@ -30,12 +30,14 @@ def read_numbers(table: Table, roles: list[str], options: Options) -> dict[str, 
         is_open = both["point"] != both["comma"]
         if not mark and is_open.any():
             example = distinct[role].values.filter(is_open)
-            # Semicolons and decimal commas go together; elsewhere a lone point is a decimal point.
-            if table.separator == ";" or example.str.contains(",", literal=True).any():
+            # A weight has three decimals and money seldom does, so 45.000 may be 45,000 dong.
+            is_weight = role == "quantity" and table.separator != ";"
+            if not is_weight or example.str.contains(",", literal=True).any():
                 raise UserError(
                     f"{table.place(distinct[role].spread(is_open))}: {table.header(role)!r} has "
                     f"numbers like {example[0]}, and the mark could be a decimal one or stand "
-                    "between thousands. Add --decimal point or --decimal comma."
+                    "between thousands. Add --decimal point if a thousand is written 1,000, or "
+                    "--decimal comma if it is written 1.000."
                 )
         value = pl.coalesce(mark or "point", "point", "comma")
         sound = pl.when(value.abs() <= _LARGEST).then(value).otherwise(float("nan"))

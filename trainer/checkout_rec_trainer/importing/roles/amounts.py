@@ -17,7 +17,7 @@ from checkout_rec_trainer.importing.roles.columns import (
     distinct,
     neighbours,
 )
-from checkout_rec_trainer.importing.roles.reading import Reading, option
+from checkout_rec_trainer.importing.roles.reading import Reading
 
 TOTAL_OF = {"price": "total", "cost": "total_cost"}
 _MOST_NUMERIC = 24  # columns that are multiplied with one another
@@ -71,6 +71,8 @@ def is_like_a_quantity(reading: Reading, column: Column) -> bool:
     """Most often 1, hardly ever 0, and not a line's place on its receipt."""
     if column.numbers is None or _is_the_receipts(reading, column):
         return False
+    if column.has_units:
+        return True
     sizes = _sizes(column)
     values, times = np.unique(sizes[~np.isnan(sizes)], return_counts=True)
     is_mostly_one = times[values == 1].sum() >= max(times.max() * 0.7, times.sum() / 5)
@@ -137,10 +139,9 @@ def find_quantity(reading: Reading) -> None:
     total, price = reading.of("total"), reading.of("price")
     if (
         total
-        and price
         and not reading.is_named("total")
         and is_like_a_quantity(reading, total)
-        and not is_like_a_quantity(reading, price)
+        and (total.has_units or (price and not is_like_a_quantity(reading, price)))
     ):
         reading.take("total")  # as with a column that is called Amount
         return reading.give("quantity", total)
@@ -162,8 +163,8 @@ def find_quantity(reading: Reading) -> None:
         [c for c in likely if c in varying],
     )
     if reading.choose("quantity", next(filter(None, ranked), []), _are_equal) is None:
-        unexplained = [c for c in varying if _could_be_a_quantity(reading, c)]
-        _doubt_absence(reading, "quantity", unexplained)
+        unexplained = [c for c in reading.free("quantity") if _could_be_a_quantity(reading, c)]
+        reading.doubt_absence("quantity", unexplained)
     return None
 
 
@@ -210,7 +211,7 @@ def _choose_money(reading: Reading, quantity: Column | None) -> None:
     pool = [c for c in hinted if c in sure] or sure or hinted
     if not pool:
         unsure = [c for c in steady if len(c) > 3] or [c for c in found if c.has_decimals]
-        return _doubt_absence(reading, "price", unsure)
+        return reading.doubt_absence("price", unsure)
 
     counts = _counts(quantity, len(reading.items))
 
@@ -234,16 +235,6 @@ def _choose_money(reading: Reading, quantity: Column | None) -> None:
     return reading.give("price" if is_unit else "total", best)
 
 
-def _doubt_absence(reading: Reading, role: str, possible: list[Column]) -> None:
-    """Neither a quantity nor a price is dropped without a word."""
-    if possible and not reading.knows_headers:
-        raise reading.doubt([*((role, column) for column in possible[:3]), (role, None)])
-    for column in possible:
-        reading.note(
-            f"{column.shown()} is not read. If it is the {role}, add {option(role, column)}."
-        )
-
-
 def _explains(reading: Reading, quantity: Column, amount: Column) -> bool:
     """Whether the amount grows with it, at prices that differ. A tax is one share of them all."""
     found = steadiness(reading.items, amount, quantity)
@@ -260,7 +251,11 @@ def _smallest(columns: list[Column]) -> list[Column]:
 
 
 def _could_be_a_quantity(reading: Reading, column: Column) -> bool:
-    is_small = np.nanmedian(_sizes(column)) <= 100 and np.mean(_sizes(column) > 0) >= MOSTLY
+    """People who keep a sheet by hand leave a 1 out."""
+    if column.numbers is None or len(column) == 1:
+        return False
+    sizes = _counts(column, len(column.codes))
+    is_small = np.nanmedian(_sizes(column)) <= 100 and np.mean(sizes > 0) >= MOSTLY
     is_other = agreement(reading.items, column.codes) >= _STEADY or _is_the_receipts(
         reading, column
     )

@@ -13,6 +13,7 @@ EMPTY = -1
 MOSTLY = 0.9  # of the cells; the rest may be totals rows and mistakes
 _CODE = r"^[^\s]*([\d_@][^\s]*|[A-Z]-[A-Z][^\s]*)$|^[A-Z]+$"
 _NUMBERED_CODE = r"^(0\d|[A-Za-z]+\d+$)"  # such as 0017 and SKU17, which could pass for numbers
+_UNIT = r"(?i)\d ?(kg|g|lbs?|oz|m?l|pcs?|pieces?|ea|each|x|stk?|szt|uds?|шт|кг)\.?$"
 
 
 class Column:
@@ -33,7 +34,7 @@ class Column:
 
     @cached_property
     def is_date(self) -> bool:
-        return hold_dates(self.values)
+        return hold_dates(self.values.gather(self.codes[self.codes != EMPTY]))
 
     @cached_property
     def is_clock(self) -> bool:
@@ -59,6 +60,15 @@ class Column:
         """As money has. A data frame writes whole numbers with .0, so that does not count."""
         is_decimal = self.values.str.contains(r"[.,](\d\d|[1-9])|\p{Sc}")
         return self.numbers is not None and bool(is_decimal.any())
+
+    @cached_property
+    def has_units(self) -> bool:
+        return self.numbers is not None and self.share(self.values.str.contains(_UNIT)) > 0.5
+
+    @cached_property
+    def is_small_number(self) -> bool:
+        """As that of a table, a cashier or a party of guests is."""
+        return bool(self.values.str.contains(r"^[0-9]{1,2}$").all())
 
     @cached_property
     def is_code(self) -> bool:

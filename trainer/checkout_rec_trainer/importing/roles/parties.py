@@ -14,7 +14,7 @@ from checkout_rec_trainer.importing.roles.columns import (
     distinct,
     neighbours,
 )
-from checkout_rec_trainer.importing.roles.reading import Reading, option
+from checkout_rec_trainer.importing.roles.reading import Reading
 
 # A store makes many receipts, and a customer few. Between these it could be either.
 _STORE_RECEIPTS, _CUSTOMER_RECEIPTS = 15, 4
@@ -29,15 +29,14 @@ def find_store_and_customer(reading: Reading) -> None:
             hinted = [c for c in reading.free(role, needs_hint=True) if _fits(reading, c, role)]
             # Of a store's code and its name, or of a store and its region, the first and finest.
             reading.choose(role, sorted(hinted, key=len, reverse=True), _is_within)
+    if reading.is_open("store"):
+        unfit = reading.free("store", needs_hint=True)
+        reading.doubt_absence("store", [c for c in unfit if len(c) > 1 and not c.has_decimals])
     receipts = distinct(reading.receipts) or len(reading.receipts)
     unknown = [c for c in reading.free("store") if len(c) > 1 and _tells_receipts_apart(reading, c)]
     stores = [c for c in unknown if _fits(reading, c, "store") and len(c) <= receipts / 2]
     if reading.knows_headers:
-        for column in stores if reading.is_open("store") else ():
-            reading.note(
-                f"No store is read. If it is {column.shown()}, add {option('store', column)}."
-            )
-        return
+        return reading.doubt_absence("store", stores if reading.is_open("store") else [])
 
     is_open = reading.is_open("customer") and not _has_people(reading)
     customers = [c for c in unknown if is_open and _fits(reading, c, "customer")]
@@ -64,8 +63,20 @@ def find_store_and_customer(reading: Reading) -> None:
     if reading.is_open("store"):
         if len(stores) > 1 and not all(are_twins(stores[0], other) for other in stores):
             raise reading.doubt([*(("store", column) for column in stores[:3]), ("store", None)])
-        reading.choose("store", stores[:1])
-    reading.choose("customer", customers, are_twins)
+        _choose_unhinted(reading, "store", stores[:1])
+    return _choose_unhinted(reading, "customer", customers)
+
+
+def _choose_unhinted(reading: Reading, role: str, fitting: list[Column]) -> None:
+    """The contents cannot tell a store from a cashier, nor a customer from a table."""
+    if any(column.is_small_number for column in fitting):
+        return reading.doubt_absence(role, fitting)
+    if column := reading.choose(role, fitting, are_twins):
+        reading.note(
+            f"{column.shown()} is taken for the {role}. If it is something else, such as a cashier "
+            f"or a table, add --column {role}=."
+        )
+    return None
 
 
 def _has_people(reading: Reading) -> bool:

@@ -82,6 +82,15 @@ class Reading:
     def note(self, sentence: str) -> None:
         self._notes.append(sentence)
 
+    def doubt_absence(self, role: str, possible: Sequence[Column]) -> None:
+        """No quantity, price or store is dropped without a word."""
+        if possible and not self.knows_headers:
+            raise self.doubt([*((role, column) for column in possible[:3]), (role, None)])
+        for column in possible:
+            self.note(
+                f"{column.shown()} is not read. If it is the {role}, add {option(role, column)}."
+            )
+
     def doubt(self, readings: Sequence[tuple[str, Column | None]]) -> UserError:
         """A reading without a column is that the file has none for the role."""
         said = [

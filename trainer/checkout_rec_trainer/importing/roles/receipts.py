@@ -29,6 +29,7 @@ def find_time(reading: Reading) -> None:
             if column.is_date
             or (reading.hints(column, "time") and hold_dates(column.values, as_numbers=True))
         ]
+        dates = dates or [c for c in reading.free("receipt", needs_hint=True) if c.is_date]
         # Of a date and the same date with its time of day, the second says more.
         reading.choose("time", sorted(dates, key=len, reverse=True), _have_equal_days)
     time = reading.of("time")
@@ -115,7 +116,7 @@ def _runs(codes: np.ndarray) -> int:
 
 def _counts_by_one(column: Column, scope: np.ndarray) -> bool:
     """In each scope, a new number mostly follows the one before it in the file, up or down."""
-    digits = column.values.str.extract(r"(\d{1,15})\D*$").cast(pl.Float64).to_numpy()
+    digits = column.values.str.extract(r"([0-9]{1,15})\D*$").cast(pl.Float64).to_numpy()
     firsts = np.unique(joined(column.codes, scope), return_index=True)[1]
     is_first = np.isin(np.arange(len(scope)), firsts) & (column.codes != EMPTY)
     one, other = neighbours(scope, is_first)
