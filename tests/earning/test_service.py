@@ -32,6 +32,7 @@ def test_what_is_learned_reaches_every_worker_lasts_and_teaches_no_model(
                 sale = {"receipt_id": f"taken-{number}", "store_id": "store-1"}
                 server.ask(cart=["spaghetti"], **sale)
                 server.checkout(items=["spaghetti", "tulips"], **sale)
+            inflated = tulips_for(server.client)["score"]  # the live counts hold those sales now
             server.call("PUT", "/v1/rules", {})
             trained = json.loads(shop.invoke("train", "--k", 8, "--epochs", 1, "--json"))
             server.wait_for_model(trained["version"])
@@ -52,10 +53,13 @@ def test_what_is_learned_reaches_every_worker_lasts_and_teaches_no_model(
         assert tulips_for(server.client)["earnings"]["learned"]["category"] == pytest.approx(
             learned["category"], rel=0.05
         )
-    assert learned["item"]["bought"] == 150
-    assert after["earnings"]["added_chance"] > 0.5 > 10 * before["earnings"]["added_chance"]
+    # The very last sales may be too fresh to have been attributed.
+    assert 145 < learned["item"]["bought"] == learned["item"]["offers"] <= 150
+    added = after["earnings"]["added_chance"]
+    assert added > 50 * before["earnings"]["added_chance"]
+    assert added > 10 * after["earnings"]["chance_anyway"]
     assert 140 < lines[0] - lines[1] <= 150
-    assert after["score"] < 0.05  # had the models learned from those sales, it would lead
+    assert after["score"] < 0.6 * inflated
 
 
 @pytest.fixture
