@@ -30,6 +30,8 @@ def is_reread(one: pl.DataFrame, other: pl.DataFrame) -> pl.Series:
 
 def rereadings_among(receipts: pl.DataFrame, copies: pl.DataFrame) -> Rereadings | None:
     """Source 0 is the archive. It takes most of the receipts that could be compared."""
+    if not ((receipts["source"] > 0) & ~receipts["posted"]).any():  # nothing is being imported
+        return None
     known = copies.filter(pl.col("keeper_source") == 0, ~pl.col("keeper_posted"), ~pl.col("posted"))
     reread = known.filter("is_reread")
     if len(reread) >= max(len(known) / 2, 2) or 0 < len(reread) == len(

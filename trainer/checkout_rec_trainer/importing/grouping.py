@@ -1,6 +1,5 @@
 """Decides which lines are one receipt, within a file and across overlapping ones."""
 
-import shlex
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +10,7 @@ from checkout_rec.errors import UserError
 from checkout_rec.ids import text_key
 from checkout_rec.same_sale import ABSENT, SAME_SALE_MS, SaleMark, is_same_sale
 from checkout_rec_trainer.importing.cells import changes, filled_down, per_value
+from checkout_rec_trainer.importing.layouts import column_advice
 
 _NUMBERED_BY = ("store_id", "lane_id", "receipt_id")
 _JOINED_SHARE = 0.05  # of the rows; fewer may share a second by chance
@@ -64,7 +64,7 @@ def with_rows_joined(rows: pl.DataFrame, header: str, notes: list[str]) -> pl.Da
         return rows
     notes.append(
         f"{header!r} only numbers the rows, so those of one store and second are a receipt. If "
-        f"they are not, add --column {shlex.quote(f'receipt={header}')}."
+        f"they are not, add {column_advice('receipt', header)}."
     )
     number = pl.col("receipt_id").cast(pl.String)
     return rows.with_columns(

@@ -39,6 +39,11 @@ _REPLACES = {
 }
 
 
+def column_advice(role: str, header: str) -> str:
+    """The option that gives a column a role, ready to be pasted into a shell."""
+    return f"--column {shlex.quote(f'{role}={header}')}"
+
+
 def settled_by(named: Iterable[str]) -> set[str]:
     return {other for role in named for other in (role, *_REPLACES.get(role, ()))}
 
@@ -143,8 +148,7 @@ def _position(headers: list[str], name: str, role: str) -> int:
         if key_of(header) == key_of(name) != "":
             return at
     raise UserError(
-        f"There is no column {name!r} for --column {shlex.quote(f'{role}={name}')}. "
-        f"{headers_found(headers)}"
+        f"There is no column {name!r} for {column_advice(role, name)}. {headers_found(headers)}"
     )
 
 

@@ -1,7 +1,5 @@
 """Picks the column that identifies customers, which is never one of people's names."""
 
-import shlex
-
 import polars as pl
 
 from checkout_rec_trainer.importing.cells import (
@@ -11,6 +9,7 @@ from checkout_rec_trainer.importing.cells import (
     is_among,
     per_value,
 )
+from checkout_rec_trainer.importing.layouts import column_advice
 from checkout_rec_trainer.importing.tables import Table
 
 _EMAIL = r"([^\s,;<>]+@[^\s,;<>]+)"
@@ -45,5 +44,5 @@ def _first_listed(cells: pl.Series, separator: str) -> pl.Series:
 def _passed_over(header: str) -> str:
     return (
         f"{header!r} seems to hold people's names, so it is not read. If it holds ids, add "
-        f"--column {shlex.quote(f'customer={header}')}."
+        f"{column_advice('customer', header)}."
     )

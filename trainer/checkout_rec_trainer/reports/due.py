@@ -12,12 +12,11 @@ from checkout_rec.engine.engine import Engine
 from checkout_rec.engine.history.record import header_of
 from checkout_rec.engine.request import Request
 from checkout_rec.errors import UserError
-from checkout_rec.spreadsheets import ENCODING, write_rows
 from checkout_rec.stores.store import Store
 from checkout_rec_trainer.archive.shop import Shop
 from checkout_rec_trainer.offline import engine_of
 from checkout_rec_trainer.progress import progress
-from checkout_rec_trainer.reports.page import output_file
+from checkout_rec_trainer.reports.page import write_csv
 
 _READ_AT_ONCE = 500  # customers
 
@@ -64,8 +63,7 @@ def export_due(shop: Shop, selection: Selection, path: Path, *, raw: bool) -> tu
             for customer in zip(some["customer_id"], some["store_id"], keys, records, strict=True):
                 rows += _due_items(engine, selection, *customer)
             advance(len(some))
-    with output_file(path, "utf-8" if raw else ENCODING) as file:
-        write_rows(file, Due._fields, rows, raw=raw)
+    write_csv(path, Due._fields, rows, raw=raw)
     return len(rows), len({row.customer_id for row in rows})
 
 

@@ -1,6 +1,6 @@
 """Writes the report: one HTML file that needs no network and runs no script."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import IO, Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from checkout_rec.errors import UserError
+from checkout_rec.spreadsheets import ENCODING, write_rows
 from checkout_rec_trainer.measures import MEASURES, margin_text, measure_text
 from checkout_rec_trainer.reports import plots
 
@@ -40,12 +41,19 @@ def write_page(path: Path, template: str, **values: Any) -> None:
         lstrip_blocks=True,
     )
     page = templates.get_template(template).render(values)
-    with output_file(path) as file:
+    with _output_file(path) as file:
         file.write(page)
 
 
+def write_csv(
+    path: Path, header: Sequence[str], rows: Iterable[Iterable[object]], *, raw: bool
+) -> None:
+    with _output_file(path, "utf-8" if raw else ENCODING) as file:
+        write_rows(file, header, rows, raw=raw)
+
+
 @contextmanager
-def output_file(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
+def _output_file(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
     try:
         with path.open("w", encoding=encoding, newline="") as file:
             yield file

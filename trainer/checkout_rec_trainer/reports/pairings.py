@@ -10,10 +10,9 @@ from checkout_rec.clock import now_ms
 from checkout_rec.engine.engine import Engine
 from checkout_rec.engine.request import Request
 from checkout_rec.errors import UserError
-from checkout_rec.spreadsheets import ENCODING, write_rows
 from checkout_rec_trainer.archive.shop import Shop
 from checkout_rec_trainer.offline import engine_of
-from checkout_rec_trainer.reports.page import output_file, write_page
+from checkout_rec_trainer.reports.page import write_csv, write_page
 from checkout_rec_trainer.sales import Sales
 
 Explained = dict[str, Any]
@@ -67,8 +66,7 @@ def find_pairings(shop: Shop, store_id: str | None, best_sellers: int) -> list[P
 
 
 def write_pairings(pairings: list[Pairing], path: Path, *, raw: bool) -> None:
-    with output_file(path, "utf-8" if raw else ENCODING) as file:
-        write_rows(file, Pairing._fields, pairings, raw=raw)
+    write_csv(path, Pairing._fields, pairings, raw=raw)
 
 
 def write_sheet(pairings: list[Pairing], path: Path, store_id: str | None) -> None:

@@ -62,7 +62,7 @@ class Sale:
     def logged(self, answer: Answer, asked_ms: int) -> bytes:
         """The answer's row in the offers log."""
         arm, offers = self.arm, answer.offers
-        is_shown = bool(offers) and (arm is None or arm.shows)
+        is_shown = bool(offers) and self.shows
         head = ROW.pack(
             self.key,
             self.lane,

@@ -84,7 +84,7 @@ class Offers:
         if is_degraded:
             self._counters.add(DEGRADED)
         reply = {
-            "items": answer.offers if not arm or arm.shows else [],
+            "items": answer.offers if sale.shows else [],
             "strategy": answer.strategy,
             "model_version": live.version,
             "degraded": is_degraded,

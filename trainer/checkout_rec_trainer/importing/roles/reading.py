@@ -1,12 +1,11 @@
 """The roles that have been settled so far, and how the next is chosen or refused."""
 
-import shlex
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from checkout_rec.errors import UserError
-from checkout_rec_trainer.importing.layouts import settled_by
+from checkout_rec_trainer.importing.layouts import column_advice, settled_by
 from checkout_rec_trainer.importing.options import Options
 from checkout_rec_trainer.importing.roles.columns import EMPTY, Column
 from checkout_rec_trainer.importing.tables import Table
@@ -103,7 +102,7 @@ class Reading:
 
 
 def option(role: str, column: Column) -> str:
-    return f"--column {shlex.quote(f'{role}={column.header}')}"
+    return column_advice(role, column.header)
 
 
 # What a file of receipts cannot do without, and the roles that would do for each.
