@@ -1,7 +1,7 @@
 """Goes on from the live model, where only some days' receipts are new.
 
-CTransRec learns from those, and all that is counted is counted again. The ranker, CTRec's networks
-and the calibration read rates and shares, which keep their meaning, so they stay as they are.
+CTransRec and the ranker learn from those, and all that is counted is counted again. CTRec's
+networks and the calibration read rates and shares, which keep their meaning, so they stay.
 """
 
 from collections.abc import Collection
@@ -16,6 +16,7 @@ from checkout_rec.models.saved import Model
 from checkout_rec.receipts import DAY_MS
 from checkout_rec_trainer.backtesting.replay import Replay, Timeline
 from checkout_rec_trainer.fitting import stages
+from checkout_rec_trainer.fitting.blend import Stretch, ranker_rows
 from checkout_rec_trainer.fitting.ctransrec.categories import fit_categories
 from checkout_rec_trainer.fitting.ctransrec.fit import Start, fit_ctransrec
 from checkout_rec_trainer.fitting.ctransrec.options import Options
@@ -23,6 +24,7 @@ from checkout_rec_trainer.fitting.ctransrec.retrieval import choose_retrieval, w
 from checkout_rec_trainer.fitting.ctrec.fit import Fitted, recounted, why_no_ctrec
 from checkout_rec_trainer.fitting.earlier_rows import EarlierRows
 from checkout_rec_trainer.fitting.promotion_check import FEWEST_TO_COMPARE
+from checkout_rec_trainer.fitting.ranker import fit_ranker
 from checkout_rec_trainer.fitting.stages import Parts, Trained
 from checkout_rec_trainer.sales import SalesHistory
 
@@ -30,6 +32,7 @@ from checkout_rec_trainer.sales import SalesHistory
 MOST_DAYS, MOST_GROWTH = 28, 0.25
 MOST_CHANGE = 0.05  # of that training's receipts, and of the live model's customers
 MOST_HELD_BACK = 1_000  # receipts, for the promotion check
+MOST_REPLAYED, HIDES = 3_000, 4  # receipts for the ranker, and questions about each
 
 
 class Live(NamedTuple):
@@ -90,12 +93,18 @@ def continue_model(
     seen = _receipts_until(sales, manifest["newest_ms"])
     ctrec = Fitted(model.ctrec, manifest["ctrec"]) if model.ctrec else manifest["ctrec"]
     parts, backtest = Parts(model, ctrec, seen), None
-    rows = EarlierRows.of(model, sales, seen, erased)
+    rows, blended = EarlierRows.of(model, sales, seen, erased), model
     end = len(sales) - min((len(sales) - seen) // 2, MOST_HELD_BACK)
     if len(sales) - end >= FEWEST_TO_COMPARE:
+        timeline = Timeline(sales)
+        # The live model has not seen these receipts, so its rows are those that tills were given.
+        learned = timeline.stretch(max(seen, end - MOST_REPLAYED), end)
+        examples = ranker_rows(Stretch(*learned, model, HIDES, 1, end, options.seed)).examples
+        ranker = fit_ranker(examples, seed=options.seed, earlier=model.ranker)
+        blended = replace(model, ranker=ranker)
         parts = _continued(parts, sales.head(end), options, erased)
-        held_back, past = Timeline(sales).stretch(end, len(sales))
-        candidate = stages.with_blend(parts.model, model)
+        held_back, past = timeline.stretch(end, len(sales))
+        candidate = stages.with_blend(parts.model, blended)
         backtest = stages.contest(Replay(held_back, candidate, past), ["blend"], model)
     parts = _continued(parts, sales, options, erased)
 
@@ -106,7 +115,7 @@ def continue_model(
         ctransrec, index, retrieval = choose_retrieval(parts.model.ctransrec, sales.sample)
     start = Start(model.next_category, rows) if model.next_category else None
     continued = replace(
-        stages.with_blend(parts.model, model),
+        stages.with_blend(parts.model, blended),
         ctransrec=ctransrec,
         index=index,
         next_category=fit_categories(sales, options, start),

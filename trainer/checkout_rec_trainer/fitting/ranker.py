@@ -1,7 +1,8 @@
 """Fits the blend's ranker: a softmax over each request's candidates and "none of them"."""
 
 from collections.abc import Sequence
-from typing import Any
+from operator import add
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,14 +14,21 @@ from checkout_rec.models.ranker import Ranker
 from checkout_rec_trainer.fitting.examples import MISSES_KEPT, NONE_OF_THEM, Example, batch_of
 from checkout_rec_trainer.progress import progress
 
-FEWEST_ANSWERS = 300
 HIDDEN, NARROWER = 32, 16
-BATCH, EPOCHS = 128, 12
-FEWEST_STEPS = 300
-LEARNING_RATE, WEIGHT_DECAY = 0.01, 0.1
-# A prior on the weights, which keeps a small shop near its first stage's order.
-PRIOR_STRENGTH = 8.0
+BATCH, WEIGHT_DECAY = 128, 0.1
 _SAMPLE = 4_000  # requests from which the features' ranges are taken
+
+
+class Schedule(NamedTuple):
+    fewest_answers: int
+    epochs: int
+    fewest_steps: int
+    learning_rate: float
+    prior: float  # keeps a small shop near its first stage's order, and a night near the last
+
+
+FRESH = Schedule(fewest_answers=300, epochs=12, fewest_steps=300, learning_rate=0.01, prior=8.0)
+NIGHTLY = Schedule(fewest_answers=100, epochs=5, fewest_steps=20, learning_rate=0.001, prior=1000.0)
 
 
 def logits_of(ranker: Ranker, features: Any) -> Any:
@@ -31,32 +39,29 @@ def logits_of(ranker: Ranker, features: Any) -> Any:
     return excess + clipped @ ranker.linear + hidden @ ranker.w3 + ranker.b3
 
 
-def fit_ranker(examples: Sequence[Example], *, seed: int) -> Ranker | None:
-    """None if there are too few examples to learn from."""
-    count = len(examples)
-    if sum(example.answer != NONE_OF_THEM for example in examples) < FEWEST_ANSWERS:
-        return None
+def fit_ranker(
+    examples: Sequence[Example], *, seed: int, earlier: Ranker | None = None
+) -> Ranker | None:
+    """It learns a change to the `earlier` ranker, which stays if there are too few examples."""
+    count, schedule = len(examples), NIGHTLY if earlier else FRESH
+    if sum(example.answer != NONE_OF_THEM for example in examples) < schedule.fewest_answers:
+        return earlier
     chance = np.random.default_rng(seed)
     sample = chance.choice(count, min(count, _SAMPLE), replace=False)
     seen = np.concatenate([examples[at].features for at in sample], dtype=np.float32)
     mean, spread = seen.mean(axis=0), np.maximum(seen.std(axis=0), 0.25)
-    low, high = seen.min(axis=0), seen.max(axis=0)
-
-    # The odds start in proportion to the first stage's score, and stay in proportion to the sales
-    # of an item that sells faster than any did in training.
-    first_stage, beyond = (
-        np.log(2, dtype=np.float32)
-        * np.eye(len(mean), dtype=np.float32)[[RETRIEVAL_SCORE, SOLD_NOW]]
-    )
+    weights = _first_weights(len(mean), chance)
+    base = earlier or _first_stage(seen, weights)
+    if earlier:
+        weights = tuple(map(np.zeros_like, weights))
 
     def unscaled(weights: tuple[Any, ...]) -> Ranker:
         """The weights are learned on standardised features, and served on raw ones."""
         linear, w1, b1, w2, b2, w3, b3 = weights
         centre = mean / spread
-        linear, b3 = 0.3 * linear / spread + first_stage, b3 - 0.3 * centre @ linear
-        return Ranker(
-            low, high, beyond, linear, w1 / spread[:, None], b1 - centre @ w1, w2, b2, w3, b3
-        )
+        linear, b3 = 0.3 * linear / spread, b3 - 0.3 * centre @ linear
+        changes = 0, 0, 0, linear, w1 / spread[:, None], b1 - centre @ w1, w2, b2, w3, b3
+        return Ranker._make(map(add, base, changes, strict=True))
 
     def loss(weights: Any, features: Any, stands_for: Any, answers: Any, importance: Any) -> Any:
         logits = logits_of(unscaled(weights), features.astype(jnp.float32))
@@ -65,18 +70,17 @@ def fit_ranker(examples: Sequence[Example], *, seed: int) -> Ranker | None:
         losses = optax.softmax_cross_entropy_with_integer_labels(logits, answers)
         linear, w1, _, w2, _, w3, _ = weights
         size = sum((each**2).sum() for each in (linear, w1, w2, w3))
-        return (losses * importance).sum() / importance.sum() + PRIOR_STRENGTH * size / count
+        return (losses * importance).sum() / importance.sum() + schedule.prior * size / count
 
-    steps = max(EPOCHS * count // BATCH, FEWEST_STEPS)
-    schedule = optax.warmup_cosine_decay_schedule(0, LEARNING_RATE, steps // 20, steps)
-    optimiser = optax.adamw(schedule, weight_decay=WEIGHT_DECAY)
+    steps = max(schedule.epochs * count // BATCH, schedule.fewest_steps)
+    rates = optax.warmup_cosine_decay_schedule(0, schedule.learning_rate, steps // 20, steps)
+    optimiser = optax.adamw(rates, weight_decay=WEIGHT_DECAY)
 
     @jax.jit
     def step(weights: Any, state: Any, *batch: Any) -> tuple[Any, Any]:
         updates, state = optimiser.update(jax.grad(loss)(weights, *batch), state, weights)
         return optax.apply_updates(weights, updates), state
 
-    weights = _first_weights(len(mean), chance)
     state = jax.jit(optimiser.init)(weights)
     order = np.concatenate([chance.permutation(count) for _ in range(steps * BATCH // count + 1)])
     with progress("Fitting the blend's ranker", steps) as advance:
@@ -84,6 +88,14 @@ def fit_ranker(examples: Sequence[Example], *, seed: int) -> Ranker | None:
             weights, state = step(weights, state, *batch_of([examples[at] for at in batch]))
             advance(1)
     return unscaled(tuple(map(np.array, weights)))
+
+
+def _first_stage(seen: np.ndarray, weights: tuple[np.ndarray, ...]) -> Ranker:
+    """The odds start in proportion to the first stage's score, and stay in proportion to the sales
+    of an item that sells faster than any did in training."""
+    doubling = np.log(2, dtype=np.float32) * np.eye(seen.shape[1], dtype=np.float32)
+    ranges, layers = (seen.min(axis=0), seen.max(axis=0)), map(np.zeros_like, weights[1:])
+    return Ranker(*ranges, doubling[SOLD_NOW], doubling[RETRIEVAL_SCORE], *layers)
 
 
 def _first_weights(features: int, chance: np.random.Generator) -> tuple[np.ndarray, ...]:
