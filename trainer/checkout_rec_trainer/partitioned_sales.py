@@ -23,9 +23,9 @@ from checkout_rec_trainer.sales_reading import (
     with_aliases,
 )
 
-_customer = pl.col("customer_id")
 # All of a customer's receipts share a partition, so each return finds its purchase there.
-OWNER = pl.when(_customer.is_not_null()).then(_customer.hash()).otherwise(RECEIPT_KEY)
+CUSTOMER_HASH = pl.col("customer_id").hash()
+OWNER = pl.when(pl.col("customer_id").is_null()).then(RECEIPT_KEY).otherwise(CUSTOMER_HASH)
 _RECEIPT = np.dtype(
     [
         *[("time_ms", "i8"), ("tie", "u8"), ("position", "i8")],

@@ -1,5 +1,6 @@
 """The one engine behind tills, the ranker's training rows and the backtest. Not thread-safe."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from checkout_rec.engine import forecasts, search
@@ -147,7 +148,7 @@ class Engine:
         row = row_of(self.items.table, key)
         return None if row == MISSING else self.items.ids[row]
 
-    def warm_up(self) -> None:
+    def warm_up(self, strategies: Iterable[str] = STRATEGIES) -> None:
         """Loads or compiles every kernel that a request may need, and changes nothing."""
         scratch, record, ids = LiveSales(Items()), None, self.items.ids
         lines = [Line(ids[0] or "a"), Line(ids[1] or "b")]
@@ -158,7 +159,7 @@ class Engine:
         request = Request(1, "", [lines[0].item_id], 1, receipt.time_ms)
         context = self._context(request, record, self.assortment.policies.open_policy())
         assert context is not None
-        for strategy in STRATEGIES:
+        for strategy in strategies:
             self._pipeline.rank(self._pipeline.available(strategy), context)
         causes_for(self._pipeline, context, [])
         recent_baskets.starts_of(self.live.counts.recent_baskets, 0)

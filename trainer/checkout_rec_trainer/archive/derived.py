@@ -30,6 +30,7 @@ from checkout_rec_trainer.archive.posted import log_batches
 from checkout_rec_trainer.archive.shop import Applied, Intake, Shop
 from checkout_rec_trainer.archived_sales import archived_sales
 from checkout_rec_trainer.live_snapshot import keep_blocks, live_after
+from checkout_rec_trainer.partitioned_sales import CUSTOMER_HASH
 from checkout_rec_trainer.progress import progress
 from checkout_rec_trainer.sales_reading import with_aliases
 from checkout_rec_trainer.surcharges import surcharges_in
@@ -68,7 +69,7 @@ def rebuild_records(shop: Shop, intake: Intake) -> int:
     changed = pl.concat([fresh, gone]).select("customer_id").unique().drop_nulls().collect()
     stale = _with_merged_cards(shop, changed.to_series(), was.merges)
     partitions, aliases = shop.partitions() if len(stale) else [], Aliases(shop.catalogue())
-    home = stale.hash() % max(len(partitions), 1)  # as OWNER has it
+    home = stale.to_frame("customer_id").select(CUSTOMER_HASH % max(len(partitions), 1)).to_series()
     customers = {at: stale.filter(home == at) for at in home.unique().sort()}
     histories = parallel.mapped(
         histories_of,

@@ -93,7 +93,7 @@ def continue_model(
     seen = _receipts_until(sales, manifest["newest_ms"])
     ctrec = Fitted(model.ctrec, manifest["ctrec"]) if model.ctrec else manifest["ctrec"]
     parts, backtest = Parts(model, ctrec, seen), None
-    rows, blended = EarlierRows.of(model, sales, seen, erased), model
+    blended = model
     end = len(sales) - min((len(sales) - seen) // 2, MOST_HELD_BACK)
     if len(sales) - end >= FEWEST_TO_COMPARE:
         timeline = Timeline(sales)
@@ -113,6 +113,7 @@ def continue_model(
         retrieval = manifest["retrieval"]
     else:
         ctransrec, index, retrieval = choose_retrieval(parts.model.ctransrec, sales.sample)
+    rows = EarlierRows.of(model, sales, seen, erased)
     start = Start(model.next_category, rows) if model.next_category else None
     continued = replace(
         stages.with_blend(parts.model, blended),

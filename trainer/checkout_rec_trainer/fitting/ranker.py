@@ -51,7 +51,7 @@ def fit_ranker(
     seen = np.concatenate([examples[at].features for at in sample], dtype=np.float32)
     mean, spread = seen.mean(axis=0), np.maximum(seen.std(axis=0), 0.25)
     weights = _first_weights(len(mean), chance)
-    base = earlier or _first_stage(seen, weights)
+    base = earlier or untrained_ranker(seen)
     if earlier:
         weights = tuple(map(np.zeros_like, weights))
 
@@ -90,10 +90,11 @@ def fit_ranker(
     return unscaled(tuple(map(np.array, weights)))
 
 
-def _first_stage(seen: np.ndarray, weights: tuple[np.ndarray, ...]) -> Ranker:
+def untrained_ranker(seen: np.ndarray) -> Ranker:
     """The odds start in proportion to the first stage's score, and stay in proportion to the sales
     of an item that sells faster than any did in training."""
     doubling = np.log(2, dtype=np.float32) * np.eye(seen.shape[1], dtype=np.float32)
+    weights = _first_weights(seen.shape[1], np.random.default_rng())  # for their shapes
     ranges, layers = (seen.min(axis=0), seen.max(axis=0)), map(np.zeros_like, weights[1:])
     return Ranker(*ranges, doubling[SOLD_NOW], doubling[RETRIEVAL_SCORE], *layers)
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from checkout_rec.models.context import NO_CATEGORY
-from checkout_rec_trainer.sales import Sales, numbered_as_they_appear
+from checkout_rec_trainer.sales import Sales, lines_of, numbered_as_they_appear
 
 
 def receipt_of_lines(sales: Sales) -> np.ndarray:
@@ -50,8 +50,7 @@ def by_category(sales: Sales) -> Sales:
     """Each basket's distinct categories, standing in for its items."""
     categories, count = sales.categories, len(sales.categories.names)
     links = np.diff(categories.starts)[sales.items]
-    offsets = np.repeat(categories.starts[sales.items] - (np.cumsum(links) - links), links)
-    rows = categories.rows[offsets + np.arange(len(offsets))]
+    rows = categories.rows[lines_of(categories.starts, sales.items)]
     pairs = np.sort((np.repeat(receipt_of_lines(sales), links) * count + rows)[rows != NO_CATEGORY])
     pairs = pairs[np.diff(pairs, prepend=-1) > 0]
     return replace(
