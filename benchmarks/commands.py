@@ -8,6 +8,7 @@ import polars as pl
 from benchmarks.datasets import write_export
 from benchmarks.tables import measuring
 from benchmarks.trained import command_cost
+from checkout_rec_trainer.archive.shop import open_shop
 from tests.support.redis_server import free_port
 from tests.support.server import PROGRAM
 
@@ -36,11 +37,14 @@ def time_commands(shop, installation, *, retrains):
         "models rollback",
         "models release",
         "models prune | --keep 1",
+        "doctor --json",
         "report",
+        "export pairings",
         f"export due | --at {at}",
         "archive",
         "import later.csv --dry-run",
         "import later.csv",
+        "imports list",
         "catalogue import | catalogue.csv",
         "stock import | stock.csv --store 1",
         "screened",
@@ -50,9 +54,13 @@ def time_commands(shop, installation, *, retrains):
     ]
     if retrains:
         lines += ["simulate | simulated.csv", "train", "evaluate"]
-    for line in lines:
+    for line in [*lines, "imports undo | IMPORT"]:
         name = line.partition(" |")[0].replace("later.csv", "NEXT_TENTH")
         with measuring(f"{name} on {shop.title}"):
+            if "IMPORT" in line:
+                with open_shop(installation.settings) as opened:
+                    opened.read_archive()
+                    line = line.replace("IMPORT", opened.archive.imports[-1].id)
             yield name, command_cost(installation, *line.replace("|", "").split()).seconds
 
 

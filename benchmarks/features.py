@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 
 from benchmarks.commands import time_commands, time_demo
-from benchmarks.routes import time_routes
+from benchmarks.routes import SHOPIFY_VARIABLES, time_routes
 from benchmarks.tables import measuring, table
 from benchmarks.trained import STORES
 
@@ -21,6 +21,7 @@ def run(plan, large):
                     commands[command][column] = cost.seconds
             with measuring(column), shop.copy(store) as (installation, _):
                 _add_a_version(installation.models)
+                installation.env |= SHOPIFY_VARIABLES
                 started = time.perf_counter()
                 with measuring(f"routes, {column}"), installation.serving() as server:
                     commands["serve, until ready"][column] = time.perf_counter() - started

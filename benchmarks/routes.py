@@ -1,12 +1,47 @@
 """Each route, called a few times in a row on an idle server."""
 
+import base64
+import hmac
+import json
 import time
 from statistics import median
 
+import jwt
+
 from benchmarks.tables import measuring, say
 from checkout_rec import limits
+from checkout_rec.service.tasks.uploads import PART_BYTES
 
 MOST_SECONDS = 1.0  # for the repeats of one route
+_SHOP, _SECRET = "timed.myshopify.com", "a-secret-for-timing-that-is-long-enough"
+SHOPIFY_VARIABLES = {
+    "CHECKOUT_REC_SHOPIFY_SHOP": _SHOP,
+    "CHECKOUT_REC_SHOPIFY_CLIENT_ID": "timed",
+    "CHECKOUT_REC_SHOPIFY_SECRET": _SECRET,
+    "CHECKOUT_REC_SHOPIFY_LOCATIONS": "1=1",
+}
+
+
+class Options(dict):
+    """For httpx, where a call is more than a query or a JSON body."""
+
+
+def _shopify_offer(question):
+    claims = {"aud": "timed", "dest": f"https://{_SHOP}", "nbf": 0, "exp": time.time() + 60}
+    token = {"Authorization": f"Bearer {jwt.encode(claims, _SECRET)}"}
+    return Options(json=question | {"location_id": 1}, headers=token)
+
+
+def _shopify_order(sale):
+    lines = [{"name": line["item_id"], "quantity": 1, "price": 1} for line in sale["lines"]]
+    times = dict.fromkeys(("created_at", "updated_at"), sale["time"])
+    body = json.dumps({"name": f"#{sale['receipt_id']}", "line_items": lines} | times).encode()
+    headers = {
+        "X-Shopify-Topic": "orders/paid",
+        "X-Shopify-Shop-Domain": _SHOP,
+        "X-Shopify-Hmac-Sha256": base64.b64encode(hmac.digest(_SECRET.encode(), body, "sha256")),
+    }
+    return Options(content=body, headers=headers)
 
 
 def _calls(shop, server):
@@ -28,6 +63,14 @@ def _calls(shop, server):
 
     def spare_key(n):
         return {"key_id": server.call("POST", "/v1/keys", {"role": "admin"})["key_id"]}
+
+    def new_upload(_):
+        for waiting in server.call("GET", "/v1/tasks")["uploads"]:
+            server.client.delete("/v1/uploads", params={"upload_id": waiting["upload_id"]})
+        return {"name": "export.csv", "size": PART_BYTES}
+
+    def upload(n):
+        return {"upload_id": server.call("POST", "/v1/uploads", new_upload(n))["upload_id"]}
 
     pages = "/ /till /display /dashboard /docs /openapi.json /static/shared/api.js /emoji/x"
     status = "/healthz /readyz /metrics /v1/latency /v1/models /v1/keys /v1/keys/me /v1/rules"
@@ -78,6 +121,14 @@ def _calls(shop, server):
         "PUT /v1/catalogue (one price)": lambda n: {"items": [{"item_id": items[n], "price": 0.5}]},
         "POST /v1/models/rollback": None,
         "POST /v1/models/release": None,
+        "POST /tills/shopify/offer": lambda n: _shopify_offer(asks[n]),
+        "POST /tills/shopify/webhooks": lambda n: _shopify_order(shop.checkouts[-1 - n]),
+        "POST /v1/uploads": new_upload,
+        f"PUT /v1/uploads ({PART_BYTES >> 20} MiB)": lambda n: Options(
+            params=upload(n) | {"part": 0}, content=bytes(PART_BYTES)
+        ),
+        "DELETE /v1/uploads": upload,
+        "POST /v1/tasks": lambda n: {"kind": "undo", "import_id": "there-is-none"},
     }
 
 
@@ -91,8 +142,9 @@ def time_routes(shop, server, repeats):
         with measuring(f"{name} on {shop.title}"):
             for n in range(1 if path == "/v1/models/rollback" else repeats):
                 place = "json" if method in ("POST", "PUT") else "params"
-                fields = {place: fields_of(n)} if fields_of else {}
-                request = server.client.build_request(method, path, **fields)
+                fields = fields_of(n) if fields_of else Options()
+                options = fields if isinstance(fields, Options) else {place: fields}
+                request = server.client.build_request(method, path, **options)
                 started = time.perf_counter()
                 response = server.client.send(request)
                 times.append(time.perf_counter() - started)

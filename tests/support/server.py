@@ -8,8 +8,9 @@ import sys
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, suppress
 from datetime import UTC, datetime
+from functools import cache
 from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
@@ -232,15 +233,28 @@ def redis_if(kind, folder):
     return RedisServer(folder / "redis") if kind == "redis" else nullcontext()
 
 
-@pytest.fixture(scope="session", params=["sqlite", "redis"])
-def running_shop(request, trained_home, tmp_path_factory):
-    """The trained shop on two workers. Tests share it, so they put back what they change."""
-    folder = tmp_path_factory.mktemp("running")
-    with redis_if(request.param, folder) as redis:
+@pytest.fixture(scope="session")
+def start_shop(trained_home, tmp_path_factory):
+    """Once for each store. A fixture with parameters would start anew for every file."""
+
+    @cache
+    def start(kind):
+        folder = tmp_path_factory.mktemp("running")
+        redis = stack.enter_context(redis_if(kind, folder))
         installation = Installation.copy_of(trained_home, folder, redis and redis.url)
-        with installation.serving(workers=2) as server:
-            yield RunningShop(installation, server, redis)
-            assert server.metrics()["errors_total"] == 0
+        return RunningShop(
+            installation, stack.enter_context(installation.serving(workers=2)), redis
+        )
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture(scope="module", params=["sqlite", "redis"])
+def running_shop(request, start_shop):
+    """The trained shop on two workers. Tests share it, so they put back what they change."""
+    yield (shop := start_shop(request.param))
+    assert shop.server.metrics()["errors_total"] == 0
 
 
 @pytest.fixture

@@ -82,6 +82,7 @@ def test_the_doctor_names_each_mistake_and_what_was_meant(shop):
     assert "'SPAGHETTI' (perhaps 'spaghetti')" in failed["items"]
     assert "'Store 1' (perhaps 'store-1')" in failed["stores"]
     assert "sale_id" in failed["sales"]
+    assert "FIX  items" in installation.run("doctor", status=1).stdout
 
 
 def test_every_example_of_the_api_page_works_and_a_tills_need_only_a_till_key(shop):

@@ -12,7 +12,7 @@ from checkout_rec.models.key_table import row_of
 from checkout_rec.models.saved import Model
 from checkout_rec.service.privacy import erase
 from checkout_rec_trainer.archive.shop import open_shop
-from checkout_rec_trainer.fitting import nightly
+from checkout_rec_trainer.fitting import nightly, ranker
 from checkout_rec_trainer.fitting.ctransrec.options import Options
 from tests.support.ray_nodes import RAY_VARIABLES, ray_nodes
 from tests.support.redis_server import wait_until
@@ -29,6 +29,7 @@ def test_the_next_night_goes_on_learns_what_is_new_and_forgets_the_erased(
     trained_home, tmp_path, monkeypatch, partition_lines
 ):
     monkeypatch.setattr(nightly, "FEWEST_TO_COMPARE", 20)
+    monkeypatch.setattr(ranker, "NIGHTLY", ranker.NIGHTLY._replace(fewest_answers=10))
     home = Installation.copy_of(trained_home, tmp_path).settings.home
     shop = Installation(home, partition_lines=partition_lines)
     live = model_of(shop)
@@ -54,7 +55,9 @@ def test_the_next_night_goes_on_learns_what_is_new_and_forgets_the_erased(
     assert "new to both it and the live model" in outcome["verdict"]
     assert "plantains" in list(model.item_ids)
     assert row_of(model.customers, keys[gone]) == -1
-    np.testing.assert_array_equal(model.ranker.w1, live.ranker.w1)
+    assert (
+        0 < np.linalg.norm(model.ranker.w2 - live.ranker.w2) < 0.1 * np.linalg.norm(live.ranker.w2)
+    )
 
     def likeness(card):
         old, new = (

@@ -5,7 +5,7 @@ import polars as pl
 
 from checkout_rec.ids import sale_key, text_key
 from checkout_rec.same_sale import customer_tag, key_of
-from checkout_rec_trainer.lines import RECEIPT
+from checkout_rec_trainer.lines import RECEIPT, SCHEMA
 
 # A till posts no backlog that is older, and the marks should fit in a snapshot.
 _SPAN, _MOST = pl.duration(days=28), 1_000_000
@@ -14,12 +14,14 @@ _SPAN, _MOST = pl.duration(days=28), 1_000_000
 def archived_sales(stored_lines: pl.LazyFrame) -> np.ndarray:
     """A row for each field of engine.archived_sales.ArchivedSales."""
     dated = stored_lines.filter(pl.col("wrong_time").is_null())
+    # Found first, as a filter that works it out itself would hold every line in memory.
+    since = dated.select(pl.col("time").max() - _SPAN).collect(engine="streaming").item()
     receipts = (
-        dated.filter(pl.col("time") > pl.col("time").max() - _SPAN)
+        dated.filter(pl.col("time") > pl.lit(since, SCHEMA["time"]))
         .group_by(RECEIPT)
         .agg(pl.col("customer_id").max())
         .top_k(_MOST, by="time")
-        .collect()
+        .collect(engine="streaming")
     )
     numbers, stores, lanes, customers = (
         receipts[name].to_list() for name in ("receipt_id", "store_id", "lane_id", "customer_id")

@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+import typer
+
 from checkout_rec.cli.output import JsonFlag, print_json, printable
 from checkout_rec.cli.store_access import with_store
 
@@ -22,7 +24,10 @@ _WHEN_WELL = {
 
 
 def doctor(as_json: JsonFlag = False) -> None:
-    """Check that tills' recent requests have known items, known stores and matching receipts."""
+    """Check that tills' recent requests have known items, known stores and matching receipts.
+
+    The exit status is 1 if something needs fixing, except with --json, whose `ok` says so.
+    """
     found = with_store(_examine)
     problems = found.pop("problems")
     checks = [
@@ -41,6 +46,7 @@ def doctor(as_json: JsonFlag = False) -> None:
         print(
             f"{'ok ' if check['ok'] else 'FIX'}  {check['check']:<9} {printable(check['message'])}"
         )
+    raise typer.Exit(1 if problems else 0)
 
 
 async def _examine(store: Store, settings: Settings) -> dict[str, Any]:
