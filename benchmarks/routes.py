@@ -124,7 +124,7 @@ def _calls(shop, server):
         "POST /tills/shopify/offer": lambda n: _shopify_offer(asks[n]),
         "POST /tills/shopify/webhooks": lambda n: _shopify_order(shop.checkouts[-1 - n]),
         "POST /v1/uploads": new_upload,
-        f"PUT /v1/uploads ({PART_BYTES >> 20} MiB)": lambda n: Options(
+        f"PUT /v1/uploads ({PART_BYTES >> 10} KiB)": lambda n: Options(
             params=upload(n) | {"part": 0}, content=bytes(PART_BYTES)
         ),
         "DELETE /v1/uploads": upload,

@@ -1,19 +1,20 @@
 """Finds the live counts from which an engine starts, as far as they can still be read."""
 
 import asyncio
+from contextlib import suppress
 
 from checkout_rec.engine.earnings.appraisal import Appraiser
 from checkout_rec.engine.live.sales import WORDS
 from checkout_rec.errors import UserError
 from checkout_rec.service.attribution.tail import GetAppraiser
 from checkout_rec.service.store_list import unknown_stores
-from checkout_rec.service.sync.config_cache import Checkpoint, ConfigCache
+from checkout_rec.service.sync.config_cache import Checkpoint, ConfigCache, checkpoint_of
 from checkout_rec.service.sync.live_engine import LiveEngine, Start
 from checkout_rec.settings import Settings
 from checkout_rec.stores.log_copies import LogCopies
 from checkout_rec.stores.model_store import ModelStore
 from checkout_rec.stores.store import Store
-from checkout_rec.stores.table_names import INSTALLATION
+from checkout_rec.stores.table_names import INSTALLATION, LIVE
 
 
 async def engine_without_model(store: Store, settings: Settings) -> LiveEngine:
@@ -32,6 +33,12 @@ async def engine_without_model(store: Store, settings: Settings) -> LiveEngine:
 
 
 async def stores_never_seen(store: Store, settings: Settings, named: list[str]) -> list[str]:
+    """Building an engine takes seconds in a large shop, so the snapshot's list is tried first."""
+    if name := checkpoint_of((await store.entry(LIVE, "snapshot")).value).name:
+        with suppress(UserError):  # a damaged one
+            manifest, _ = ModelStore(settings).load_live(name, only=())
+            if set(named) <= set(manifest.get("store_ids", ())):
+                return []
     return await unknown_stores(store, (await engine_without_model(store, settings)).engine, named)
 
 
