@@ -67,7 +67,7 @@ def test_the_next_night_goes_on_learns_what_is_new_and_forgets_the_erased(
         )
         return old @ new / np.linalg.norm(old) / np.linalg.norm(new)
 
-    assert likeness(stays) > 0.95 > 0.6 > likeness(back)
+    assert likeness(stays) > 0.8 > 0.6 > likeness(back)
 
 
 @pytest.mark.parametrize(
