@@ -4,10 +4,11 @@ import asyncio
 import time
 
 import numpy as np
+import polars as pl
 
 from benchmarks import speed
 from benchmarks.tables import measuring, say, table
-from benchmarks.trained import training_rows
+from benchmarks.trained import command_cost, scratch, training_rows
 from checkout_rec.engine.catalogue.items import Items
 from checkout_rec.engine.live.counts import sold_lines
 from checkout_rec.engine.live.sales import LiveSales
@@ -25,7 +26,7 @@ def run(plan):
         with measuring(name):
             shop = plan.shop(name)
             rows = training_rows(shop)
-            for measure in (_ctransrec, _workers):
+            for measure in (_ctransrec, _workers, _with_catalogue):
                 with measuring(f"{measure.__name__} on {name}"):
                     rows += measure(shop)
             table(f"Trained on {shop.title}.", ["", ""], rows)
@@ -62,6 +63,25 @@ def _workers(shop):
         ["of which the model", model_megabytes[0]],
         ["what a second worker adds, MB", megabytes[1] - megabytes[0]],
         ["of which the model", model_megabytes[1] - model_megabytes[0]],
+    ]
+
+
+def _with_catalogue(shop):
+    """Every item is listed, with a barcode."""
+    listed = shop.earlier.unique("item_id").select("item_id", "name", "category", "price", "cost")
+    listed = listed.with_columns(barcode=pl.format("50{}", 10**10 + pl.int_range(pl.len())))
+    with shop.copy("sqlite") as (installation, _), scratch() as folder:
+        listed.collect().write_csv(file := folder / "products.csv")
+        cost = command_cost(installation, "catalogue", "import", file)
+        started = time.perf_counter()
+        with installation.serving(workers=1) as server:
+            seconds = time.perf_counter() - started
+            megabytes = sum(worker.memory_full_info().pss for worker in server.workers()) / 1e6
+    return [
+        ["`catalogue import` of every item, seconds", cost[0]],
+        ["`catalogue import`, peak MB", cost[1]],
+        ["seconds until a worker is ready with it", seconds],
+        ["that worker, proportional MB", megabytes],
     ]
 
 

@@ -8,6 +8,7 @@ import orjson
 from pydantic import Field
 
 from checkout_rec import limits
+from checkout_rec.compact_json import compact_json
 from checkout_rec.fields import Document, Id, Price, Text
 
 _EXACT_WORDINGS = 50
@@ -97,8 +98,9 @@ class Aliases:
                 return self._prefixes[code[:length]]
         return code
 
-    def __contains__(self, barcode: str) -> bool:
-        return barcode in self._exact[hash(barcode) % _SHARDS]
+    def owners(self, barcodes: Iterable[str]) -> list[str]:
+        """The id of the item that has each, or ""."""
+        return [self._exact[hash(code) % _SHARDS].get(code, "") for code in barcodes]
 
     def maybe_weighed(self, sorted_codes: Sequence[str]) -> Iterator[str]:
         """At least those that start with a prefix, found without reading a long list whole."""
@@ -114,18 +116,23 @@ class Aliases:
         for item in items:
             listed = self._listed[hash(item.item_id) % _SHARDS]
             has_codes = item.barcodes or item.code_prefixes
-            codes = orjson.dumps((item.barcodes, item.code_prefixes)) if has_codes else b""
+            codes = compact_json((item.barcodes, item.code_prefixes)) if has_codes else b""
             old, listed[item.item_id] = listed.get(item.item_id, b""), codes
-            if codes != old:
-                barcodes, prefixes = orjson.loads(old or b"[[],[]]")
-                new_barcodes, new_prefixes = set(item.barcodes), set(item.code_prefixes)
-                for code in new_barcodes.union(barcodes):
-                    owners = self._exact[hash(code) % _SHARDS]
-                    if _reassign(owners, code, item.item_id, code in new_barcodes):
-                        changed.barcodes.append(code)
-                for code in new_prefixes.union(prefixes):
-                    if _reassign(self._prefixes, code, item.item_id, code in new_prefixes):
-                        changed.prefixes.append(code)
+            if codes == old:
+                continue
+            barcodes, prefixes = orjson.loads(old) if old else ((), ())
+            for code in item.barcodes:
+                if _claim(self._exact[hash(code) % _SHARDS], code, item.item_id):
+                    changed.barcodes.append(code)
+            for code in item.code_prefixes:
+                if _claim(self._prefixes, code, item.item_id):
+                    changed.prefixes.append(code)
+            for code in barcodes and set(barcodes).difference(item.barcodes):
+                if _give_up(self._exact[hash(code) % _SHARDS], code, item.item_id):
+                    changed.barcodes.append(code)
+            for code in prefixes and set(prefixes).difference(item.code_prefixes):
+                if _give_up(self._prefixes, code, item.item_id):
+                    changed.prefixes.append(code)
         if changed.prefixes:
             self._lengths = sorted(set(map(len, self._prefixes)), reverse=True)
         self._has_codes = any(self._exact) or bool(self._prefixes)
@@ -137,11 +144,14 @@ class ChangedCodes(NamedTuple):
     prefixes: list[str]
 
 
-def _reassign(owners: dict[str, str], code: str, item_id: str, is_its_code: bool) -> bool:
-    """Gives whether the code's owner has changed. Another item may have taken it already."""
-    had_it = owners.get(code) == item_id
-    if is_its_code:
-        owners[code] = item_id
-    elif had_it:
+def _claim(owners: dict[str, str], code: str, item_id: str) -> bool:
+    """Gives whether the code's owner has changed."""
+    before, owners[code] = owners.get(code), item_id
+    return before != item_id
+
+
+def _give_up(owners: dict[str, str], code: str, item_id: str) -> bool:
+    """Gives whether the item had the code. Another may have taken it already."""
+    if had_it := owners.get(code) == item_id:
         del owners[code]
-    return had_it != is_its_code
+    return had_it

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import orjson
 
 from checkout_rec import migrations
+from checkout_rec.compact_json import compact_json
 
 LOG_FORMAT = 2
 DAY_MS = 86_400_000
@@ -68,7 +69,7 @@ class Receipt(NamedTuple):
         }
 
     def encode(self) -> bytes:
-        return orjson.dumps((LOG_FORMAT, *self), default=tuple)
+        return compact_json((LOG_FORMAT, *self))
 
     @staticmethod
     def decode(entry: bytes) -> Receipt:

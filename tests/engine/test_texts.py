@@ -19,6 +19,8 @@ def test_texts_read_as_a_list_would_after_edits_saving_and_moving(first, edits, 
 
     assert list(packed) == expected
     assert [packed[row] for row in range(len(expected) + 1)] == [*expected, ""]
+    many = chance.choices(range(len(expected) + 2), k=texts._READ_ONE_BY_ONE + 1)
+    assert packed.take(many) == [plain.get(row) or "" for row in many]
     assert list(packed.moved_to(np.arange(len(expected))[::-1])) == expected[::-1]
 
 
@@ -27,3 +29,10 @@ def test_a_large_edit_leaves_the_first_object_alone():
     edited = first.edited(rows, list(map(str, rows)))
 
     assert (list(first), list(edited)) == (["a"], list(map(str, rows)))
+
+
+def test_a_large_edit_replaces_small_ones_and_reads_across_blocks():
+    rows = range(2 * texts._BLOCK_ROWS + 5)
+    edited = Texts.of([]).edited([3, len(rows)], ["old", "é"]).edited(rows, list(map(str, rows)))
+
+    assert list(edited) == [*map(str, rows), "é"]

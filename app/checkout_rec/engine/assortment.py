@@ -69,10 +69,10 @@ class Assortment:
         """Takes entries of the catalogue. New prefixes of weighed goods need `check_backlog`."""
         items, listings = self._items, iter(catalogue)
         while some := list(islice(listings, _CHECKED_AT_ONCE)):
-            rows = items.take_listings(some)
+            rows, ids = items.take_listings(some), [item.item_id for item in some]
             barcodes, prefixes = self._items.aliases.update(some)
             items.index_barcodes(barcodes)
-            merged = items.follow_aliases(list({*barcodes, *(item.item_id for item in some)}))
+            merged = items.follow_aliases(list(dict.fromkeys(barcodes + ids)))
             self.items_changed(list({*rows, *merged}), has_new_codes=bool(barcodes or prefixes))
             if prefixes:
                 self._has_new_prefixes = True

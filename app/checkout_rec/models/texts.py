@@ -7,18 +7,21 @@ import numpy as np
 # No UTF-8 holds this byte, and "surrogateescape" reads and writes it as this character.
 _MARK_BYTE, _MARK = 0xFF, "\udcff"
 _FEW = 1_000
+_READ_ONE_BY_ONE = 64
 _BLOCK_ROWS = 8_192
 
 
 class Texts:
     """A row without text, or past the last, gives ""."""
 
-    def __init__(self, packed: np.ndarray, places: np.ndarray) -> None:
+    def __init__(
+        self, packed: np.ndarray, places: np.ndarray, marks: memoryview | None = None
+    ) -> None:
         """`packed` has a mark around each entry, and its first is empty. `places` picks entries."""
         self._packed, self._places = packed, places
         # One at a time, a memoryview is read several times as fast as an array.
         self._bytes, self._place_of = packed.data, places.data
-        self._marks = np.flatnonzero(packed == _MARK_BYTE).data
+        self._marks = marks or _marks_in(packed).data
         # In blocks of rows, since one large dict would hold up tills each time it grows.
         self._edits: dict[int, dict[int, str]] = {}
         self._length = len(places)
@@ -55,15 +58,17 @@ class Texts:
 
     def take(self, rows: Sequence[int]) -> list[str]:
         """Another thread may edit meanwhile."""
-        if not rows or 8 * len(rows) <= max(len(self), max(rows)):
+        if len(rows) <= _READ_ONE_BY_ONE:
             return [self[row] for row in rows]
-        entries = str(self._bytes, "utf-8", "surrogateescape").split(_MARK)[1:]
-        edits, places = self._edits_by_row(), self._places.tolist()
-        texts = list(map(entries.__getitem__, places))
-        texts += [""] * (max(len(self), max(rows) + 1) - len(texts))
-        for row, text in edits.items():
-            texts[row] = text
-        return list(map(texts.__getitem__, rows))
+        at, texts = np.fromiter(rows, np.int64, len(rows)), []
+        for start in range(0, len(at), _BLOCK_ROWS):  # gathering takes 16 bytes for each one read
+            texts += self._unpacked(at[start : start + _BLOCK_ROWS])
+        if not self._edits:
+            return texts
+        return [
+            edits.get(row, text) if (edits := self._edits.get(row // _BLOCK_ROWS)) else text
+            for row, text in zip(rows, texts, strict=True)
+        ]
 
     def edited(self, rows: Sequence[int], texts: Sequence[str | None]) -> Texts:
         """Use what this gives: it is a new object after a large edit."""
@@ -79,26 +84,40 @@ class Texts:
         whole, rows = self.copy(), rows[: len(self)]
         places = np.zeros(rows.max(initial=-1) + 1, np.int32)
         places[rows] = whole._places
-        return Texts(whole._packed, places)
+        return Texts(whole._packed, places, whole._marks)
 
     def copy(self) -> Texts:
         return self._with_packed([], [])
 
-    def _edits_by_row(self) -> dict[int, str]:
-        return {
-            row: text for block in list(self._edits.values()) for row, text in block.copy().items()
-        }
+    def _unpacked(self, rows: np.ndarray) -> list[str]:
+        places, is_packed = np.zeros(len(rows), np.int64), rows < len(self._places)
+        places[is_packed] = self._places[rows[is_packed]]
+        if not places.any():
+            return [""] * len(rows)
+        marks = np.asarray(self._marks)
+        lengths = marks[places + 1] - marks[places]  # each with the mark before it
+        ends = lengths.cumsum()
+        gathered = self._packed[np.repeat(marks[places + 1] - ends, lengths) + np.arange(ends[-1])]
+        return str(gathered.data, "utf-8", "surrogateescape").split(_MARK)[1:]
 
     def _with_packed(self, rows: Sequence[int], texts: Sequence[str | None]) -> Texts:
-        edits = {**self._edits_by_row(), **dict(zip(rows, texts, strict=True))}
-        if not edits:
-            return Texts(self._packed, self._places)
-        places = np.zeros(max(len(self), max(edits) + 1), np.int32)
+        edits = [each for block in list(self._edits.values()) for each in block.copy().items()]
+        at = np.array([*(row for row, _ in edits), *rows], np.int64)
+        if not len(at):
+            return Texts(self._packed, self._places, self._marks)
+        places = np.zeros(max(len(self), int(at.max()) + 1), np.int32)
         places[: len(self._places)] = self._places
-        places[list(edits)] = len(self._marks) - 1 + np.arange(len(edits))
-        return Texts(np.concatenate([self._packed, _packed(edits.values())]), places)
+        added = _packed([*(text for _, text in edits), *texts])
+        # Later entries have higher places, so a row's last edit stays.
+        np.maximum.at(places, at, len(self._marks) - 1 + np.arange(len(at), dtype=np.int32))
+        marks = np.concatenate([self._marks, len(self._packed) + _marks_in(added)])
+        return Texts(np.concatenate([self._packed, added]), places, marks.data)
+
+
+def _marks_in(packed: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(packed == _MARK_BYTE)
 
 
 def _packed(texts: Iterable[str | None]) -> np.ndarray:
-    joined = _MARK.join([*(text or "" for text in texts), ""])
+    joined = _MARK.join([text or "" for text in texts] + [""])
     return np.frombuffer(joined.encode("utf-8", "surrogateescape"), np.uint8)

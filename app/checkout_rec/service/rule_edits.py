@@ -11,6 +11,7 @@ import orjson
 from checkout_rec import limits
 from checkout_rec.catalogue import Aliases
 from checkout_rec.clock import now_ms
+from checkout_rec.compact_json import compact_json
 from checkout_rec.engine.screening.screener import Cause
 from checkout_rec.errors import UserError
 from checkout_rec.rules import Rules, stored_rules
@@ -101,7 +102,7 @@ async def read_rules(store: Store) -> tuple[Rules, int]:
 async def store_inferences(store: Store, causes: Mapping[str, Cause]) -> None:
     """From then on these items stay blocked until the rules exempt them."""
     if causes:
-        await store.put(SCREENED, {item: orjson.dumps([*cause]) for item, cause in causes.items()})
+        await store.put(SCREENED, {item: compact_json(cause) for item, cause in causes.items()})
 
 
 async def rules_history(store: Store, n: int) -> list[dict[str, Any]]:

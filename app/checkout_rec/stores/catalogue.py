@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from checkout_rec.catalogue import CatalogueItem, Listing, with_wording
+from checkout_rec.compact_json import compact_json
 from checkout_rec.errors import EditConflict, UserError
 from checkout_rec.receipts import AGE_RESTRICTED
 from checkout_rec.stores.store import Store
@@ -115,7 +116,7 @@ def _new_values(
         fields = edited_entry(orjson.loads(old or b"{}"), edits.get(item_id, {}))
         for name in fields.keys() & _CODE_FIELDS:
             fields[name] = [c for c in fields[name] if owners.get((name, c), item_id) == item_id]
-        if (new := orjson.dumps(fields)) != old:
+        if (new := compact_json(fields)) != old:
             values[item_id] = new
     return values
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import orjson
 
+from checkout_rec.compact_json import compact_json
 from checkout_rec.errors import UserError
 from checkout_rec.migrations import newer_format
 from checkout_rec.stores.files import Files
@@ -36,7 +37,7 @@ class EncodedPage(NamedTuple):
     @staticmethod
     def of(page: Mapping[str, Entry]) -> EncodedPage:
         lines = (
-            orjson.dumps((key, revision, None if value is None else value.decode()))
+            compact_json((key, revision, None if value is None else value.decode()))
             for key, (value, revision) in page.items()
         )
         return EncodedPage(b"\n".join(lines), len(page), max(e.revision for e in page.values()))

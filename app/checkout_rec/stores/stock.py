@@ -6,6 +6,7 @@ from functools import partial
 
 import orjson
 
+from checkout_rec.compact_json import compact_json
 from checkout_rec.stores.store import Store
 from checkout_rec.stores.table_names import RESTOCKED, STOCK
 from checkout_rec.stores.tables import Change, edit_entries
@@ -62,7 +63,7 @@ def _restocked(
 def _edited(removed: Set[str], added: Set[str], old: bytes | None) -> bytes | None:
     was = ids_in(old)
     items = {item for item in was if item not in removed} | added
-    return old if items == set(was) else orjson.dumps(list(items))
+    return old if items == set(was) else compact_json(list(items))
 
 
 def _in_turn(changes: list[Change], value: bytes | None) -> bytes | None:

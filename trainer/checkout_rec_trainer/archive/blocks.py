@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 import polars as pl
 
+from checkout_rec.compact_json import compact_json
 from checkout_rec.stores.catalogue import edited_entry
 from checkout_rec.stores.stock import ids_in
 
@@ -16,7 +17,7 @@ _BLOCKING = ("blocked_items", "blocked_categories", "restricted_terms")
 
 def joined_rules(preferred: bytes | None, other: bytes | None) -> bytes:
     """The preferred rules, with the other's blocks."""
-    return orjson.dumps(_with_blocks(*(orjson.loads(each or b"{}") for each in (preferred, other))))
+    return compact_json(_with_blocks(*(orjson.loads(each or b"{}") for each in (preferred, other))))
 
 
 def with_fewer_exemptions(rules: bytes | None, present: bytes | None) -> bytes:
@@ -29,25 +30,25 @@ def with_fewer_exemptions(rules: bytes | None, present: bytes | None) -> bytes:
         ]
     if not now.get("allow_restricted"):
         document.pop("allow_restricted", None)
-    return orjson.dumps(document)
+    return compact_json(document)
 
 
 def with_missing_fields(rules: bytes | None, other: bytes | None) -> bytes:
     own, theirs = (orjson.loads(each or b"{}") for each in (rules, other))
     stores = theirs.get("stores", {}) | own.get("stores", {})
-    return orjson.dumps(theirs | own | ({"stores": stores} if stores else {}))
+    return compact_json(theirs | own | ({"stores": stores} if stores else {}))
 
 
 def joined_stock(one: bytes | None, other: bytes | None) -> bytes | None:
     more = set(ids_in(other)).difference(ids_in(one))
-    return orjson.dumps([*ids_in(one), *more]) if more else one
+    return compact_json([*ids_in(one), *more]) if more else one
 
 
 def joined_listing(preferred: bytes | None, other: bytes | None) -> bytes | None:
     """The preferred entry of the catalogue, remembering what the other called the item."""
     if not preferred or not other or preferred == other:
         return preferred or other
-    return orjson.dumps(edited_entry(orjson.loads(other), orjson.loads(preferred)))
+    return compact_json(edited_entry(orjson.loads(other), orjson.loads(preferred)))
 
 
 def with_wordings(
@@ -60,7 +61,7 @@ def with_wordings(
         if (name or category) and (item_id in sold or catalogue.get(item_id)):
             edit = {"item_id": item_id, "other_names": [name], "other_categories": [category]}
             entry = edited_entry(orjson.loads(joined.get(item_id) or b"{}"), edit)
-            joined[item_id] = orjson.dumps(entry)
+            joined[item_id] = compact_json(entry)
     return joined
 
 

@@ -18,6 +18,7 @@ from anyio.from_thread import BlockingPortal, start_blocking_portal
 
 from checkout_rec.catalogue import Listing
 from checkout_rec.clock import iso_time, now_ms
+from checkout_rec.compact_json import compact_json
 from checkout_rec.errors import UserError
 from checkout_rec.ids import customer_key
 from checkout_rec.receipts import DAY_MS
@@ -225,7 +226,7 @@ class Shop:
             if each.imported_ms and not each.is_undone
         ]
         noted = {APPLIED: applied._asdict(), IMPORTS: imports[-_LISTED_IMPORTS:]}
-        self.run(self.store.put(ARCHIVE, {key: orjson.dumps(each) for key, each in noted.items()}))
+        self.run(self.store.put(ARCHIVE, {key: compact_json(each) for key, each in noted.items()}))
 
     def read_archive(self) -> None:
         """Refuses an archive that lacks receipts which this store has trimmed from its log."""

@@ -1,7 +1,7 @@
 """Gives each item a row, and keeps the facts about it that kernels read."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +54,10 @@ class Label(NamedTuple):
     categories: tuple[str, ...]  # every name in those
     main_category: int  # its row in the model
     key: int = 0  # of the first name in `cell`, which needs no model; 0 if there is none
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        return (self.cell, *self.other_cells) if self.cell else self.other_cells
 
 
 def padded(array: np.ndarray, rows: int, fill: object = 0) -> np.ndarray:
@@ -204,8 +208,9 @@ class Items:
     def take_listings(self, listed: Sequence[Listing]) -> list[int]:
         """Takes distinct items' entries in the catalogue, without their codes. Gives their rows."""
         ids = [item.item_id for item in listed]
-        self._unmerge(self.keys_of(ids))  # so that a former barcode gets its own row back
-        rows: list[int] = self.add(ids).tolist()
+        if self._merged:  # a former barcode gets its own row back
+            self._unmerge(self.keys_of(ids))
+        rows: list[int] = (at := self.add(ids)).tolist()
         self.names.set_listed(rows, [item.name for item in listed])
         self.cells.set_listed(rows, [item.category for item in listed])
         for row, item in zip(rows, listed, strict=True):
@@ -215,10 +220,14 @@ class Items:
                 self.cells.remember(row, cell)
         self.image_urls = self.image_urls.edited(rows, [item.image_url for item in listed])
         prices = [NO_PRICE if item.price is None else item.price for item in listed]
-        self._prices[rows] = self.facts["price"][rows] = prices
-        self.facts["cost"][rows] = [item.cost or 0 for item in listed]
-        self.facts["product"][rows] = self.keys_of([i.parent_id or i.item_id for i in listed])
-        self.has_parents |= any(item.parent_id for item in listed)
+        self._prices[at] = self.facts["price"][at] = np.array(prices)
+        self.facts["cost"][at] = [item.cost or 0 for item in listed]
+        self.facts["product"][at] = self.keys[at]
+        if parents := {
+            row: i.parent_id for row, i in zip(rows, listed, strict=True) if i.parent_id
+        }:
+            self.facts["product"][list(parents)] = self.keys_of(list(parents.values()))
+            self.has_parents = True
         # Imports note the parents of sizes, which is no sign that they are still on sale.
         is_listed = [
             not item.is_withdrawn
@@ -226,8 +235,8 @@ class Items:
             for item in listed
         ]
         is_inactive = np.array([not item.active for item in listed])
-        kept = self.facts["flags"][rows] & ~(f.INACTIVE | f.IN_CATALOGUE)
-        self.facts["flags"][rows] = (
+        kept = self.facts["flags"][at] & ~(f.INACTIVE | f.IN_CATALOGUE)
+        self.facts["flags"][at] = (
             kept | f.IN_CATALOGUE * np.array(is_listed) | f.INACTIVE * is_inactive
         )
         self.index(rows)
@@ -242,8 +251,7 @@ class Items:
         """For those whose meaning has changed."""
         self._barcode_count += len(barcodes)
         self._barcodes = with_room(self._barcodes, self._barcode_count)
-        meant = list(map(self.aliases, barcodes))
-        rows = np.where([code in self.aliases for code in barcodes], self.find(meant), MISSING)
+        rows = self.find(self.aliases.owners(barcodes))  # no item has the id ""
         put_rows(self._barcodes, self.keys_of(barcodes), rows.astype(np.int64))
 
     def keys_meant_by(self, barcode_keys: np.ndarray) -> np.ndarray:
@@ -259,10 +267,10 @@ class Items:
         """
         keys = self.keys_of(codes)
         changed = self._unmerge(keys)
-        for code, key, row in zip(
-            codes, keys.tolist(), rows_of(self.table, keys).tolist(), strict=True
-        ):
-            if row != MISSING and (item_id := self.aliases(code)) != code:
+        rows = rows_of(self.table, keys)
+        for at in np.flatnonzero(rows != MISSING).tolist():
+            if (item_id := self.aliases(codes[at])) != codes[at]:
+                key, row = keys.item(at), rows.item(at)
                 target = self.find([item_id]).item()
                 self._merged[key] = row
                 put_rows(self.table, np.array([key]), np.array([target]))
@@ -281,22 +289,27 @@ class Items:
 
     def index(self, rows: Sequence[int]) -> None:
         """Brings their facts in line with their names and categories."""
+        if not rows:
+            return
+        at, (cells, places) = np.fromiter(rows, np.int64), self.cells.grouped(rows)
         # An item with only earlier categories is in none now.
-        cells = [
-            every if shown or not every else ("", *every)
-            for shown, every in zip(self.cells.take(rows), self.cells.every(rows), strict=True)
+        numbers = [
+            self._label_number(every if shown or not every else ("", *every))
+            for shown, every in cells
         ]
-        labels, at = list(map(self._label_number, cells)), np.fromiter(rows, np.int64)
-        self.facts["label"][at] = labels
+        labels, place = [self.labels[number] for number in numbers], np.array(places)
+        self.facts["label"][at] = np.array(numbers)[place]
+        self.category_of[at] = np.array([label.main_category for label in labels])[place]
+        groups = np.array([label.key for label in labels], np.int64)[place]
+        self.facts["group"][at] = np.where(groups, groups, self.keys[at])
         self._members.clear()
         self._shown.clear()
         names = self.names.take(rows)
-        self.facts["name"][at] = list(map(name_word, names))
-        is_hot = {name: is_hot_drink(name) for name in names if name}
-        self.facts["is_hot_drink"][at] = [is_hot.get(name or "", False) for name in names]
-        self.category_of[at] = [self.labels[label].main_category for label in labels]
-        groups = np.array([self.labels[label].key for label in labels], np.int64)
-        self.facts["group"][at] = np.where(groups, groups, self.keys[at])
+        words = np.fromiter(map(name_word, names), np.int32, len(names))
+        is_renamed = words != self.facts["name"][at]
+        self.facts["name"][at] = words
+        renamed = compress(names, is_renamed.tolist())
+        self.facts["is_hot_drink"][at[is_renamed]] = list(map(is_hot_drink, renamed))
 
     def _label_number(self, cells: tuple[str, ...]) -> int:
         if cells not in self._label_numbers:

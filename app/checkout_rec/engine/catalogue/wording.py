@@ -48,17 +48,17 @@ class Wording:
 
     def every(self, rows: Sequence[int]) -> list[tuple[str, ...]]:
         """Each row's distinct wordings, the one that is shown first."""
-        latest = self._latest.take(rows)
-        if not self._listed and not self._others:
-            return [(text,) if text else () for text in latest]
-        return [
-            tuple(dict.fromkeys(filter(None, (listed, text, *orjson.loads(others or "[]")))))
-            if others or (listed and text)
-            else tuple(filter(None, (listed, text)))
-            for listed, text, others in zip(
-                self._listed.take(rows), latest, self._others.take(rows), strict=True
-            )
-        ]
+        return list(map(_distinct, *self._parts(rows), strict=True))
+
+    def grouped(self, rows: Sequence[int]) -> tuple[list[tuple[str, tuple[str, ...]]], list[int]]:
+        """For wordings that recur: each distinct pair of `take` and `every`, and each row's."""
+        numbers: dict[tuple[str, ...], int] = {}
+        parts = zip(*self._parts(rows), strict=True)
+        places = [numbers.setdefault(each, len(numbers)) for each in parts]
+        return [(each[0] or each[1], _distinct(*each)) for each in numbers], places
+
+    def _parts(self, rows: Sequence[int]) -> list[list[str]]:
+        return [texts.take(rows) for texts in (self._listed, self._latest, self._others)]
 
     def differs(self, row: int, text: str | None) -> bool:
         return bool(text) and text != self._latest[row]
@@ -86,6 +86,14 @@ class Wording:
 
     def set_listed(self, rows: Sequence[int], texts: Sequence[str | None]) -> None:
         self._listed = self._listed.edited(rows, texts)
+
+
+def _distinct(listed: str, latest: str, others: str) -> tuple[str, ...]:
+    if others:
+        return tuple(dict.fromkeys(filter(None, (listed, latest, *orjson.loads(others)))))
+    if listed and latest and listed != latest:
+        return listed, latest
+    return (listed or latest,) if listed or latest else ()
 
 
 def _as_json(texts: list[str]) -> str:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import orjson
 
+from checkout_rec.compact_json import compact_json
 from checkout_rec.engine.history.record import erased_record, header_of
 from checkout_rec.ids import customer_key
 from checkout_rec.receipts import CLOCK_SKEW_MS, DAY_MS, Receipt
@@ -23,7 +24,7 @@ class Tombstone(NamedTuple):
     opted_out: bool
 
     def encode(self) -> bytes:
-        return orjson.dumps(self._asdict())
+        return compact_json(self._asdict())
 
     @staticmethod
     def decode(value: bytes) -> Tombstone:

@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,7 +33,6 @@ _SET_HERE = (
 )
 _NOT_COUNTED = -1
 _HAS_WORD = re.compile(r"[^\W\d_]{3}").search
-_matches_in_category = lru_cache(maxsize=100_000)(matches_in_category)
 
 
 class Cause(NamedTuple):
@@ -65,13 +63,18 @@ class Screener:
 
     def check(self, rows: Sequence[int]) -> None:
         """Brings the flags of distinct rows in line with their words."""
-        at, flags = np.fromiter(rows, np.int64, len(rows)), self._items.facts["flags"]
-        found = np.fromiter(map(self._flags_of, self._wordings(rows)), np.int32, len(rows))
+        items = self._items
+        at, flags = np.fromiter(rows, np.int64, len(rows)), items.facts["flags"]
+        labels, places = np.unique(items.facts["label"][at], return_inverse=True)
+        cells = (items.labels[label].cells for label in labels.tolist())
+        by_cells = np.array([self._flags_in(each, matches_in_category) for each in cells])
+        by_names = map(self._flags_of, items.ids.take(rows), items.names.every(rows), strict=True)
+        found = np.fromiter(by_names, np.int32, len(rows)) | by_cells[places]
         flags[at] = flags[at] & ~sum(_SET_HERE) | found
         flipped = self._count_in_categories(at)
         if flipped:
             labels = np.array([bool(flipped & set(names)) for names in self._label_categories()])
-            at = np.union1d(at, self._items.rows_labelled(labels))
+            at = np.union1d(at, items.rows_labelled(labels))
         self._flag_by_category(at)
 
     def causes(self, among: Sequence[int] | None = None) -> Iterator[tuple[int, Cause]]:
@@ -108,24 +111,25 @@ class Screener:
         ):
             yield _Wordings(item_id, names or _as_name(item_id), cells)
 
-    def _flags_of(self, item: _Wordings) -> int:
-        flags = 0
-        for name in item.names:
-            for match in matches_in_name(name):
-                flags |= _FLAG_OF_KIND[match.kind]
-        for cell in item.cells:
-            for match in _matches_in_category(cell):
-                flags |= _FLAG_OF_KIND[match.kind]
-        if self.own_terms and any(map(self.own_terms.match, (*item.names, *item.cells))):
-            flags |= f.OWN_TERM
-        if cause := self.inferred.get(item.item_id):
+    def _flags_of(self, item_id: str, names: tuple[str, ...]) -> int:
+        flags = self._flags_in(names or _as_name(item_id), matches_in_name)
+        if cause := self.inferred.get(item_id):
             flags |= _FLAG_OF_INFERRED[cause.kind]
-        return flags | f.NOT_GOODS * _has_too_many_wordings(item)
+        return flags
+
+    def _flags_in(self, texts: tuple[str, ...], built_in: Callable[[str], Iterable[Match]]) -> int:
+        flags = f.NOT_GOODS if _are_too_many(texts) else 0
+        for text in texts:
+            for match in built_in(text):
+                flags |= _FLAG_OF_KIND[match.kind]
+            if self.own_terms and self.own_terms.match(text):
+                flags |= f.OWN_TERM
+        return flags
 
     def _causes_in(self, item: _Wordings) -> Iterator[Cause]:
         for field, texts, built_in in (
             ("name", item.names, matches_in_name),
-            ("category", item.cells, _matches_in_category),
+            ("category", item.cells, matches_in_category),
         ):
             for place, text in enumerate(texts):
                 own: Match | None = self.own_terms.match(text) if self.own_terms else None
@@ -134,7 +138,7 @@ class Screener:
                     yield Cause(kind, group, f'"{term}" in {whose} {field}, "{text}"')
         if cause := self.inferred.get(item.item_id):
             yield cause
-        if _has_too_many_wordings(item):
+        if _are_too_many(item.names) or _are_too_many(item.cells):
             yield Cause("not_goods", "open prices", "it has had too many names to be one product")
 
     def _majority_causes(self, row: int) -> Iterator[Cause]:
@@ -200,6 +204,6 @@ def _as_name(item_id: str) -> tuple[str, ...]:
     return (item_id,) if any(match.kind == "restricted" for match in matches) else ()
 
 
-def _has_too_many_wordings(item: _Wordings) -> bool:
+def _are_too_many(wordings: tuple[str, ...]) -> bool:
     """Further ones are not remembered, so the item cannot be screened."""
-    return max(len(item.names), len(item.cells)) > limits.WORDINGS
+    return len(wordings) > limits.WORDINGS

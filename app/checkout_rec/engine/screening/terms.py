@@ -38,7 +38,7 @@ def matches_in_name(text: str) -> tuple[Match, ...]:
     return _one_of_each_kind([*_matches(reading, _name_hits(reading)), *_measured(reading)])
 
 
-@lru_cache(maxsize=20_000)  # categories recur
+@lru_cache(maxsize=100_000)  # categories recur
 def matches_in_category(cell: str) -> tuple[Match, ...]:
     """The same for a category cell, which may hold several names separated by |."""
     levels = (level for name in category_names(cell) for level in _PATH_SEPARATOR.split(name))
