@@ -100,6 +100,25 @@ def test_it_starts_afresh_when_that_is_due(trained, trained_home, manifest, line
     assert nightly.why_afresh(nightly.Live(replace(model, ranker=None), stored), sales, now)
 
 
+@pytest.mark.parametrize(("negligible", "left_out"), [(0.001, 0), (0.1, 30)])
+def test_held_back_receipts_wait_a_night_only_if_they_are_negligible(
+    trained, trained_home, monkeypatch, negligible, left_out
+):
+    monkeypatch.setattr(nightly, "FEWEST_TO_COMPARE", 20)
+    monkeypatch.setattr(nightly, "MOST_HELD_BACK", 30)
+    monkeypatch.setattr(nightly, "NEGLIGIBLE", negligible)
+    model, sales = trained
+    manifest = Installation(trained_home).models.manifest(model.version)
+    manifest["newest_ms"] = sales.head(len(sales) - 100).newest_ms
+
+    night = nightly.continue_model(sales, Options(), nightly.Live(model, manifest), ())
+
+    learned = sales.head(len(sales) - left_out)
+    assert (night.facts["receipts"], night.facts["newest_ms"]) == (len(learned), learned.newest_ms)
+    assert len(night.model.ctransrec.q) == len(learned.customer_keys)
+    assert night.backtest
+
+
 def test_a_node_that_is_lost_midway_changes_nothing(trained_home, tmp_path, bucket):
     places = {"models": f"{bucket}/models", "archive": f"{bucket}/archive"}
     shop = Installation(tmp_path / "home", partition_lines=3_000, **places)

@@ -32,6 +32,9 @@ from checkout_rec_trainer.sales import SalesHistory
 MOST_DAYS, MOST_GROWTH = 28, 0.25
 MOST_CHANGE = 0.05  # of that training's receipts, and of the live model's customers
 MOST_HELD_BACK = 1_000  # receipts, for the promotion check
+# Held-back receipts up to this share of the history wait for the next night, since adding them
+# means counting everything a second time.
+NEGLIGIBLE = 0.001
 MOST_REPLAYED, HIDES = 3_000, 4  # receipts for the ranker, and questions about each
 
 
@@ -106,7 +109,10 @@ def continue_model(
         held_back, past = timeline.stretch(end, len(sales))
         candidate = stages.with_blend(parts.model, blended)
         backtest = stages.contest(Replay(held_back, candidate, past), ["blend"], model)
-    parts = _continued(parts, sales, options, erased)
+        if len(sales) - end <= NEGLIGIBLE * len(sales):
+            sales = sales.head(end)
+    if parts.receipts < len(sales):
+        parts = _continued(parts, sales, options, erased)
 
     if model.index is None:
         ctransrec, index = with_head_like(parts.model.ctransrec, model.ctransrec), None
