@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -60,6 +61,7 @@ class Replay:
         self.engine, self._records = OfflineEngine(model, start.snapshot), start.records
         self.rivals: list[OfflineEngine] = []  # further engines that see the same receipts
         self.chance = np.random.default_rng(seed)
+        self._last_visits = dict(zip(sales.customer.tolist(), count(), strict=False))
 
     def until(self, end: int) -> Iterator[Receipt]:
         with parallel.one_blas_thread():
@@ -68,7 +70,9 @@ class Replay:
                 yield receipt
                 for engine in (self.engine, *self.rivals):
                     engine.see(receipt)
-                if key is not None:
+                # Nobody asks for the record of a customer who does not come again.
+                last_visit = self._last_visits[self.sales.customer.item(self.position)]
+                if key is not None and self.position < last_visit:
                     sale = self.sales.positions.item(self.position)
                     basket = basket_of(receipt, str)._replace(sale=sale)
                     self._records[key] = with_basket(self._records.get(key), basket)

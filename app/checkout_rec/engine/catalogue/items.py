@@ -147,7 +147,7 @@ class Items:
         """The rows of distinct ids, made where they are new."""
         keys = self.keys_of(ids)
         rows = rows_of(self.table, keys)
-        if MISSING in rows:
+        if MISSING in rows.tolist():  # quicker than NumPy for one receipt
             new = np.flatnonzero(rows == MISSING)
             rows[new] = len(self) + np.arange(len(new))
             new_ids = [ids[at] for at in new.tolist()]

@@ -65,16 +65,18 @@ class Screener:
         """Brings the flags of distinct rows in line with their words."""
         items = self._items
         at, flags = np.fromiter(rows, np.int64, len(rows)), items.facts["flags"]
-        labels, places = np.unique(items.facts["label"][at], return_inverse=True)
-        cells = (items.labels[label].cells for label in labels.tolist())
-        by_cells = np.array([self._flags_in(each, matches_in_category) for each in cells])
+        labels = items.facts["label"][at].tolist()
+        by_cells = {
+            label: self._flags_in(items.labels[label].cells, matches_in_category)
+            for label in set(labels)
+        }
         by_names = map(self._flags_of, items.ids.take(rows), items.names.every(rows), strict=True)
-        found = np.fromiter(by_names, np.int32, len(rows)) | by_cells[places]
-        flags[at] = flags[at] & ~sum(_SET_HERE) | found
+        found = [own | by_cells[label] for own, label in zip(by_names, labels, strict=True)]
+        flags[at] = flags[at] & ~sum(_SET_HERE) | np.array(found, np.int32)
         flipped = self._count_in_categories(at)
         if flipped:
-            labels = np.array([bool(flipped & set(names)) for names in self._label_categories()])
-            at = np.union1d(at, items.rows_labelled(labels))
+            has_flipped = [bool(flipped.intersection(label.categories)) for label in items.labels]
+            at = np.union1d(at, items.rows_labelled(np.array(has_flipped)))
         self._flag_by_category(at)
 
     def causes(self, among: Sequence[int] | None = None) -> Iterator[tuple[int, Cause]]:
@@ -146,9 +148,6 @@ class Screener:
             names = self._items.labels[self._items.facts["label"][row]].categories
             for name in sorted(self._restricted_categories.intersection(names))[:1]:
                 yield Cause("restricted", MAJORITY_GROUP, f'most items in "{name}" are restricted')
-
-    def _label_categories(self) -> Iterator[tuple[str, ...]]:
-        return (label.categories for label in self._items.labels)
 
     def _count_in_categories(self, rows: np.ndarray) -> set[str]:
         """Gives the categories that have become restricted, or have ceased to be."""
