@@ -8,7 +8,9 @@ from checkout_rec.receipts import DAY_MS, Line, Receipt
 from checkout_rec.stores.catalogue import put_catalogue
 from checkout_rec.stores.table_names import LIVE
 from checkout_rec_trainer.archive import derived, parts
+from checkout_rec_trainer.archive.backup import restore_backup, write_backup
 from checkout_rec_trainer.archive.imports import add_import
+from checkout_rec_trainer.archive.rebuilding import rebuild
 from checkout_rec_trainer.archive.shop import open_shop
 from checkout_rec_trainer.archive.upkeep import consolidate
 from checkout_rec_trainer.lines import RECEIPT
@@ -141,6 +143,23 @@ def test_the_log_is_not_moved_into_another_archive(sqlite_shop, tmp_path):
     mistaken = sqlite_shop.settings.model_copy(update={"archive": str(tmp_path / "other")})
     with pytest.raises(UserError, match="CHECKOUT_REC_ARCHIVE"), open_shop(mistaken) as shop:
         consolidate(shop)
+
+    assert not [path for path in tmp_path.glob("other/**") if path.is_file()]  # nor is the secret
+
+
+def test_a_move_to_redis_and_a_new_archive_names_the_way_that_works(
+    sqlite_shop, redis_settings, bucket, tmp_path
+):
+    add_import(sqlite_shop, export(FIRST))
+    moved = redis_settings.model_copy(update={"archive": bucket, "home": sqlite_shop.settings.home})
+    with pytest.raises(UserError, match=r"backup.*restore"), open_shop(moved, "restore") as shop:
+        rebuild(shop)
+
+    write_backup(sqlite_shop, file := str(tmp_path / "shop.zip"))
+    with open_shop(moved.model_copy(update={"home": tmp_path / "new"}), "restore") as shop:
+        restore_backup(shop, file, overwrite=False)
+        assert stored(shop, "item_id") == stored(sqlite_shop, "item_id") != []
+        assert shop.secret == sqlite_shop.secret
 
 
 def test_machines_share_an_archive_in_s3_and_keep_no_copy(redis_settings, bucket, tmp_path):

@@ -2,20 +2,23 @@
 
 import json
 import subprocess
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 
+from checkout_rec.errors import UserError
 from checkout_rec.models.key_table import row_of
 from checkout_rec.models.saved import Model
 from checkout_rec.service.privacy import erase
 from checkout_rec_trainer.archive.shop import open_shop
 from checkout_rec_trainer.fitting import nightly, ranker
 from checkout_rec_trainer.fitting.ctransrec.options import Options
+from checkout_rec_trainer.ray_cluster import ray_cluster
 from tests.support.ray_nodes import RAY_VARIABLES, ray_nodes
-from tests.support.redis_server import wait_until
+from tests.support.redis_server import free_port, wait_until
 from tests.support.server import PROGRAM, Installation
 
 
@@ -78,7 +81,7 @@ def test_the_next_night_goes_on_learns_what_is_new_and_forgets_the_erased(
         ({"features": ["price"]}, {}, {}, "earlier release"),
         ({}, {}, {"options": {"k": 8}}, "other options"),
         ({}, {}, {"undone_imports": 1}, "undone"),
-        ({"newest_ms": 2**62}, {}, {}, "no receipt is newer"),
+        ({"newest_ms": 2**62}, {}, {}, "no receipt is dated after"),
         ({}, {"receipts": 100}, {}, "earlier receipts have changed"),
         ({"customers": 1_000}, {}, {}, "earlier receipts have changed"),
         ({}, {"share": 0.79}, {}, "grown by 25%"),
@@ -145,3 +148,10 @@ def test_a_node_that_is_lost_midway_changes_nothing(trained_home, tmp_path, buck
     assert outcome["customers"] == expected["customers"]
     low, _ = expected["validation"]["blend"]["intervals"]["ndcg@10"]
     assert outcome["validation"]["blend"]["ndcg@10"] > 0.85 * low
+
+
+def test_a_cluster_that_is_not_there_is_named_at_once():
+    address = f"127.0.0.1:{free_port()}"
+
+    with pytest.raises(UserError, match=f"Cannot reach Ray at {address}: .*refused"):
+        ExitStack().enter_context(ray_cluster(address))

@@ -6,6 +6,7 @@ another node, and only this process ever writes to the store, the archive or the
 
 import logging
 import pickle
+import socket
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from concurrent.futures import Executor, Future
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlsplit
 
 import polars as pl
 
@@ -22,10 +24,11 @@ from checkout_rec_trainer import parallel
 try:
     import ray
 except ModuleNotFoundError:
-    raise UserError("--ray needs Ray. Install this package with its `ray` extra.") from None
+    raise UserError("--ray needs Ray. In the repository: pip install '.[ray]'") from None
 
 _PROTOCOL = 4  # later ones leave mapped arrays read-only, for which kernels would compile again
 _RETRIES = 10
+_CONNECT_SECONDS = 10
 
 
 @dataclass
@@ -76,8 +79,11 @@ def _run(call: bytes, polars_version: str) -> tuple[bytes, float]:
 @contextmanager
 def ray_cluster(address: str) -> Iterator[Usage]:
     try:
+        # Ray itself keeps trying a closed port for many minutes. "auto" has no port.
+        if (head := urlsplit(address if "//" in address else f"//{address}")).port:
+            socket.create_connection((head.hostname, head.port), _CONNECT_SECONDS).close()
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-    except (ConnectionError, ValueError, RuntimeError, ImportError) as error:
+    except (OSError, ValueError, RuntimeError, ImportError) as error:
         raise UserError(f"Cannot reach Ray at {address}: {error}") from None
     try:
         executor, slots = RayExecutor(), int(ray.cluster_resources().get("CPU", 0))

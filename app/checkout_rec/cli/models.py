@@ -33,7 +33,7 @@ def list_versions(as_json: JsonFlag = False) -> None:
             [[row["version"], marks.get(row["version"], ""), *_cells(row)] for row in rows],
         )
         print(
-            "Rates are from the validation of each version's last fresh training, on what were "
+            "Rates are `blend`'s, from each version's last fresh training, on what were "
             "then the latest receipts, so they do not compare."
         )
 

@@ -22,7 +22,7 @@ from checkout_rec.stores.decision_files import (
 )
 from checkout_rec.stores.files import Files
 from checkout_rec.stores.protocol import GENERATION, Backend, Entry, read_table
-from checkout_rec.stores.table_names import INSTALLATION, KEPT_TABLES
+from checkout_rec.stores.table_names import APPLIED, ARCHIVE, INSTALLATION, KEPT_TABLES
 
 log = logging.getLogger(__name__)
 # It changes whenever the store may have lost something: at a restart or failover of Redis, and
@@ -59,6 +59,8 @@ class Decisions:
                 return
             listing = await asyncio.to_thread(self._files.listing)
             revisions = await self.revisions()  # so that an edit made meanwhile seems no loss
+            if not listing[INSTALLATION] and await self._is_wrong_archive():
+                return
             if not self._saved:
                 await self._refuse_another_shops(listing)
             for table in unsaved:
@@ -67,6 +69,14 @@ class Decisions:
                 elif revisions.get(table, 0) > _newest(listing[table]):
                     await self._write(table, listing[table], epoch_of(revisions))
                 self._saved[table] = revisions.get(table, 0)
+
+    async def _is_wrong_archive(self) -> bool:
+        """A mistyped place must not get the secret, or a copy that no erasure would reach."""
+        if self._may_start_afresh or not has_archived(await self._backend.entry(ARCHIVE, APPLIED)):
+            return False
+        return not await asyncio.to_thread(
+            Files(self._settings.archive_location).names, "receipts/"
+        )
 
     async def _write(self, table: str, files: list[TableFile], epoch: Epoch) -> None:
         after = rewritten_after(files)
@@ -147,6 +157,11 @@ class Decisions:
                     "CHECKOUT_REC_ARCHIVE to this shop's archive. If this store is to take that "
                     "archive over, move the folder aside and run `checkout-rec rebuild`."
                 )
+
+
+def has_archived(applied: Entry) -> bool:
+    """By the store's entry on what it reflects."""
+    return bool(orjson.loads(applied.value or b"{}").get("archive"))
 
 
 def identity_in(installation: Mapping[str, Entry]) -> bytes | None:

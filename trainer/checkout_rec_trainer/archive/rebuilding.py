@@ -9,6 +9,7 @@ from checkout_rec.stores.connect import (
     has_unmoved_sqlite,
     mark_as_on_redis,
 )
+from checkout_rec.stores.files import Files
 from checkout_rec_trainer.archive import derived
 from checkout_rec_trainer.archive.adoption import (
     Adoption,
@@ -50,6 +51,12 @@ def rebuild(shop: Shop, *, from_sqlite: bool = False) -> Rebuilt:
 
 
 def _move(old: Shop, shop: Shop, *, is_first: bool) -> Adoption:
+    if derived.has_archived(old) and not Files(old.settings.archive_location).names("receipts/"):
+        raise UserError(
+            f"The shop's receipts are not in {old.archive.location}, and `rebuild` moves only the "
+            "store. To move the archive and the models too, run `checkout-rec backup` with the old "
+            "settings, then `checkout-rec restore` with the new ones and a new CHECKOUT_REC_HOME."
+        )
     old.read_archive()
     # Afterwards the offers' files are the new store's to change.
     if is_first or old.secret != shop.secret:

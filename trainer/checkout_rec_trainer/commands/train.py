@@ -65,6 +65,8 @@ def train(
             print(f"It went on from model {facts['continued_from']}.")
         else:
             print(f"It started afresh, as {facts['afresh_because']}.")
+        if usage:
+            print(f"Ray ran {counted(usage.tasks, 'task')}, in {usage.task_seconds:,.0f} s of CPU.")
         if stale := staleness_warning(facts["newest_ms"]):
             print(stale)
         if isinstance(facts["ctrec"], str):

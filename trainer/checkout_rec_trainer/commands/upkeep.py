@@ -42,7 +42,7 @@ def rebuild(
 
     with open_shop(Settings(), "restore") as shop:
         done, move, is_new_store = rebuilding.rebuild(shop, from_sqlite=from_sqlite)
-    sentences = _of_consolidation(done)
+    sentences = ["Made the live counts and the histories anew.", *_of_consolidation(done)]
     if is_new_store:
         sentences.append(
             "This store is new, and the archive had no copy of the keys, rules, stock, catalogue, "

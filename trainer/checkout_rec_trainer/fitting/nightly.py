@@ -73,7 +73,7 @@ def why_afresh(live: Live | None, sales: SalesHistory, now: dict[str, Any]) -> s
         return "the live model had too few receipts for all of its parts"
     seen = _receipts_until(sales, manifest["newest_ms"])
     if seen == len(sales):
-        return "no receipt is newer than the live model"
+        return "no receipt is dated after the newest that the live model knows"
     found = np.count_nonzero(EarlierRows.of(model, sales, seen).customers >= 0)
     older = _receipts_until(sales, fresh["newest_ms"])
     if (

@@ -18,6 +18,7 @@ from checkout_rec.service.rule_edits import store_inferences
 from checkout_rec.service.sync.config_cache import ConfigCache, checkpoint_of
 from checkout_rec.service.sync.engines import Engines
 from checkout_rec.service.timing import paced
+from checkout_rec.stores.decisions import has_archived
 from checkout_rec.stores.log_copies import LogCopies
 from checkout_rec.stores.model_store import ModelStore
 from checkout_rec.stores.protocol import Positions
@@ -102,8 +103,7 @@ class Upkeep:
         goal = self._engines.current.positions
         positions = orjson.loads((await self._store.entry(UPKEEP, "copied")).value or b"{}")
         installed = (await self._store.revisions())[INSTALLATION]
-        applied = orjson.loads((await self._store.entry(ARCHIVE, APPLIED)).value or b"{}")
-        if applied.get("archive"):
+        if has_archived(await self._store.entry(ARCHIVE, APPLIED)):
             await asyncio.to_thread(self._copies.refuse_wrong_archive, installed=installed)
         while True:
             entries: list[bytes] = []
