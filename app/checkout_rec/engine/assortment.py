@@ -27,7 +27,7 @@ class Assortment:
         self._screener = Screener(state.live)
         self.policies = PolicyCompiler(state.live)
         # The rows that are still to be checked after a change of terms or of weighed goods' codes.
-        self._backlog, self._has_new_prefixes = NO_ROWS, False
+        self._backlog, self._has_new_terms, self._has_new_prefixes = NO_ROWS, False, False
 
     def set_rules(self, rules: Rules) -> None:
         self.apply_rules(PreparedRules(rules))
@@ -41,6 +41,7 @@ class Assortment:
         if before is None or rules.terms - before.terms:
             items.facts["flags"][: len(items)] |= f.UNCHECKED
         if before is None or rules.terms != before.terms:
+            self._has_new_terms = True
             self._check_every_item()
 
     def has_backlog(self) -> bool:
@@ -53,7 +54,9 @@ class Assortment:
         for start in range(0, len(due), _CHECKED_AT_ONCE):
             rows = due[start : start + _CHECKED_AT_ONCE].tolist()
             merged = items.follow_aliases(items.ids.take(rows)) if self._has_new_prefixes else []
-            self.items_changed(list({*rows, *merged}), has_new_codes=bool(merged))
+            changed = {*rows, *merged} if self._has_new_terms else set(merged)
+            self.items_changed(list(changed), has_new_codes=bool(merged))
+        self._has_new_terms &= self.has_backlog()
         self._has_new_prefixes &= self.has_backlog()
 
     def set_stock(self, store_id: str, out: ItemList, restocked: ItemList = NO_ITEMS) -> None:
