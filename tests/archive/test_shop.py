@@ -4,6 +4,7 @@ import pytest
 from checkout_rec.catalogue import Aliases, CatalogueItem
 from checkout_rec.engine.history.record import basket_of, parts_of, with_basket
 from checkout_rec.errors import UserError
+from checkout_rec.ids import text_key
 from checkout_rec.receipts import DAY_MS, Line, Receipt
 from checkout_rec.stores.catalogue import put_catalogue
 from checkout_rec.stores.table_names import LIVE
@@ -145,6 +146,18 @@ def test_the_log_is_not_moved_into_another_archive(sqlite_shop, tmp_path):
         consolidate(shop)
 
     assert not [path for path in tmp_path.glob("other/**") if path.is_file()]  # nor is the secret
+
+
+@pytest.mark.parametrize("name", ["Green tea", None])
+def test_an_item_whose_every_sale_was_returned_keeps_its_id(sqlite_shop, name):
+    bought = FIRST._replace(lines=[*FIRST.lines, Line("4711", 1, name=name)])
+    add_import(sqlite_shop, export(bought, SECOND._replace(lines=[Line("4711", -1, name=name)])))
+
+    engine = sqlite_shop.live_engine().engine
+
+    assert "4711" not in sqlite_shop.sales().item_ids
+    assert engine.item_id_of(text_key("4711")) == "4711"
+    assert not engine.is_sellable("", "4711", SECOND.time_ms)
 
 
 def test_a_move_to_redis_and_a_new_archive_names_the_way_that_works(

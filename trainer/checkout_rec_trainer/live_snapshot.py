@@ -65,6 +65,11 @@ def keep_blocks(
         return bool(matches_in_name(name) or (own_terms and own_terms.match(name)))
 
     items, old_ids = live.items, list(earlier.ids)
+    # Customers' records also hold items whose every sale was returned, and need their ids.
+    returned = items.unknown(sales.other_names)
+    for item_id, row in zip(returned, items.add(returned).tolist(), strict=True):
+        for name in sales.other_names[item_id]:
+            items.names.hear(row, name, is_latest=True)
     for own, old, unsold, matters in (
         (items.names, earlier.names, sales.other_names, blocks),
         (items.cells, earlier.cells, sales.other_categories, bool),

@@ -203,6 +203,7 @@ def _wordings(
     for item_id, said in reworded.group_by("item_id").agg(column).iter_rows():
         # Until it had a name, it was judged by its id.
         first = item_id if said[0] is None and column == "name" and is_text(item_id) else None
-        if kept := [text for text in (first, *said) if text and text != shown_of.get(item_id)]:
+        kept = [text for text in (first, *said) if text and text != shown_of.get(item_id)]
+        if kept or item_id not in shown_of:
             others[item_id] = kept
     return shown, others
